@@ -72,6 +72,7 @@ from mrjax.estimators.simex import simex_egger
 from mrjax.estimators.wald import wald_ratio
 from mrjax.gwas.clumping import clump
 from mrjax.gwas.fates import DataWarning
+from mrjax.gwas.genome_wide import GenomeWide, harmonise_genome_wide
 from mrjax.gwas.harmonised import read_harmonised
 from mrjax.gwas.harmonising import harmonise
 from mrjax.gwas.instruments import select_instruments
@@ -90,6 +91,7 @@ __all__ = [
     "DataWarning",
     "Estimate",
     "ExclusionWarning",
+    "GenomeWide",
     "Graph",
     "Gwas",
     "InputError",
@@ -129,6 +131,7 @@ __all__ = [
     "graph_cml",
     "gsmr",
     "harmonise",
+    "harmonise_genome_wide",
     "hetpen",
     "inside_test",
     "ivw",

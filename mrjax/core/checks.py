@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 EFFECTS = ("beta_exposure", "se_exposure", "beta_outcome", "se_outcome")
 SAMPLE_SIZES = ("n_exposure", "n_outcome")
 MAX_TABLE_ROWS = 200_000
+MAX_GENOME_WIDE_ROWS = 100_000_000
 
 
 class InputError(ValueError):
@@ -27,8 +28,13 @@ def name_rows(flagged: NDArray[np.bool_], labels: Sequence[str] | None = None) -
     return f"{len(rows)} of {len(flagged)} rows ({', '.join(names)}{more})"
 
 
-def check_size(rows: int) -> None:
-    if rows > MAX_TABLE_ROWS:
+def check_size(rows: int, *, genome_wide: bool = False) -> None:
+    if genome_wide and rows > MAX_GENOME_WIDE_ROWS:
+        raise InputError(
+            f"The table has more than {MAX_GENOME_WIDE_ROWS:,} rows, the limit for genome-wide "
+            "data. Leave out the rare variants."
+        )
+    if not genome_wide and rows > MAX_TABLE_ROWS:
         raise InputError(
             f"The table has more than {MAX_TABLE_ROWS:,} rows, too many to be independent SNPs. "
             "Select and clump the instruments first."

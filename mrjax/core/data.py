@@ -77,14 +77,23 @@ class SummaryData:
         vars(self).update({field: arrays.get(field) for field in _FIELDS})
 
     @classmethod
-    def from_frame(cls, frame: pd.DataFrame, *, n: float | None = None, ld: Any = None) -> Self:
+    def from_frame(
+        cls,
+        frame: pd.DataFrame,
+        *,
+        n: float | None = None,
+        ld: Any = None,
+        genome_wide: bool = False,
+    ) -> Self:
         """Read a harmonised table, in TwoSampleMR's column names or plain ones.
 
         Rows keep their places. Those with `mr_keep` false are masked, and so are those with a
         missing effect or standard error, with an `ExclusionWarning`. `n` replaces the table's
         sample sizes. `ld` is in the table's order, or is a DataFrame labelled with its SNPs.
+        `genome_wide` raises the limit of 200,000 rows to 100 million, for the methods that model a
+        whole genome.
         """
-        arrays = frame_to_arrays(frame, n)
+        arrays = frame_to_arrays(frame, n, genome_wide=genome_wide)
         if ld is not None:
             names, included = row_labels(frame), arrays["mask"]
             ld = conform_ld(in_table_order(ld, names, included), included.shape, float, np)

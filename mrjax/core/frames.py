@@ -1,6 +1,7 @@
 """From a harmonised DataFrame to checked arrays, with errors in the table's own names."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,11 @@ _FALSE = ("false", "f", "no", "n", "0", "0.0")
 
 
 def frame_to_arrays(
-    frame: pd.DataFrame, n: float | None = None, aliases: dict[str, str] | None = None
+    frame: pd.DataFrame,
+    n: float | None = None,
+    aliases: dict[str, str] | None = None,
+    *,
+    genome_wide: bool = False,
 ) -> dict[str, NDArray[Any]]:
     """The fields of a SummaryData, with one row for each row of `frame`.
 
@@ -35,8 +40,8 @@ def frame_to_arrays(
     columns |= {field: columns[field].rename(alias) for field, alias in (aliases or {}).items()}
     if len(frame) == 0:
         raise InputError("The table has a header but no rows.")
-    check_size(len(frame))
-    labels = row_labels(frame)
+    check_size(len(frame), genome_wide=genome_wide)
+    labels = _LazyLabels(frame)
     kept = _kept(columns["keep"], labels) if "keep" in columns else np.ones(len(frame), bool)
     _check_one_pair_of_traits(columns, kept)
 
@@ -73,6 +78,19 @@ def row_labels(frame: pd.DataFrame) -> list[str]:
     return [name or place for name, place in zip(_text(frame.iloc[:, at]), places, strict=True)]
 
 
+class _LazyLabels(Sequence[str]):
+    """`row_labels`, made only for the rows that a message names."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        self._frame = frame
+
+    def __len__(self) -> int:
+        return len(self._frame)
+
+    def __getitem__(self, row: Any) -> Any:
+        return row_labels(self._frame.iloc[[row]])[0]
+
+
 def _text(column: "pd.Series[Any]") -> "pd.Series[str]":
     """Each cell as trimmed text, empty where it is missing."""
     text = column.astype("string").fillna("").str.strip()
@@ -80,7 +98,7 @@ def _text(column: "pd.Series[Any]") -> "pd.Series[str]":
 
 
 def _numbers(
-    column: "pd.Series[Any]", kept: NDArray[np.bool_], labels: list[str]
+    column: "pd.Series[Any]", kept: NDArray[np.bool_], labels: Sequence[str]
 ) -> NDArray[np.float64]:
     if column.dtype.kind in "fiu":
         return column.to_numpy(dtype=float, na_value=np.nan)
@@ -95,7 +113,7 @@ def _numbers(
     return text.where(readable, "nan").to_numpy(object).astype(float)
 
 
-def _kept(column: "pd.Series[Any]", labels: list[str]) -> NDArray[np.bool_]:
+def _kept(column: "pd.Series[Any]", labels: Sequence[str]) -> NDArray[np.bool_]:
     text = _text(column).str.lower()
     unclear = ~text.isin((*_TRUE, *_FALSE, "")).to_numpy()
     if unclear.any():
@@ -111,7 +129,7 @@ def _kept(column: "pd.Series[Any]", labels: list[str]) -> NDArray[np.bool_]:
 
 
 def _report_missing(
-    missing: NDArray[np.bool_], kept: NDArray[np.bool_], title: str, labels: list[str]
+    missing: NDArray[np.bool_], kept: NDArray[np.bool_], title: str, labels: Sequence[str]
 ) -> None:
     if missing[kept].all():
         raise InputError(f"{title!r} has no values. Check that it is the right column.")
@@ -133,7 +151,9 @@ def _check_one_pair_of_traits(
             )
 
 
-def _check_names(column: "pd.Series[Any]", included: NDArray[np.bool_], labels: list[str]) -> None:
+def _check_names(
+    column: "pd.Series[Any]", included: NDArray[np.bool_], labels: Sequence[str]
+) -> None:
     names = _text(column).str.lower().where(included, "")
     totals = names.str.rstrip(":").isin(_TOTALS).to_numpy(bool)
     if totals.any():

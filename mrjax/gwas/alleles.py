@@ -4,6 +4,9 @@ import math
 from os.path import commonprefix
 from typing import NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from mrjax.core.checks import InputError
 from mrjax.gwas.fates import Fate
 from mrjax.gwas.variants import Variant
@@ -70,6 +73,16 @@ def aligned_frequency(eaf: float, sign: int) -> float:
 def is_clear(eaf: float) -> bool:
     """Whether a frequency shows which allele is the rarer."""
     return round(min(eaf, 1 - eaf), 9) <= _CLEAR_MINOR_FREQUENCY
+
+
+def frequency_class(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.uint8]:
+    """All that `align` asks of two frequencies, as one byte for each pair of rows."""
+    answers = [
+        *(np.minimum(f, 1 - f).round(9) <= _CLEAR_MINOR_FREQUENCY for f in (first, second)),
+        (first < 0.5) == (second < 0.5),
+        *(np.abs(first - f).round(9) > _FREQUENCY_TOLERANCE for f in (second, 1 - second)),
+    ]
+    return np.asarray(sum(answer.view(np.uint8) << bit for bit, answer in enumerate(answers)))
 
 
 def is_palindrome(alleles: Pair) -> bool:

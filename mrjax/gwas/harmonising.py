@@ -77,10 +77,14 @@ def put_on_one_scale(
         if candidate.is_used and math.isnan(eaf):
             reason = f"the {role} GWAS gives only z, and an effect per allele needs a frequency"
             candidate.drop(Fate.MISSING_VALUE, reason)
-    return [
+    return [rescaling_note(facts)]
+
+
+def rescaling_note(facts: GwasFacts) -> str:
+    return (
         f"{facts.name}: Its z-scores became effects per allele with the frequencies of the other "
         "GWAS, or else of the LD panel."
-    ]
+    )
 
 
 def require_overlap(matching: Matching, wanted: Catalogue, found: Catalogue) -> None:

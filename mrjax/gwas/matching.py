@@ -26,10 +26,24 @@ class Matching(NamedTuple):
     notes: list[str]
 
 
+class Verdict(NamedTuple):
+    """A matching, and what it showed about the two sources as wholes."""
+
+    matching: Matching
+    by_position: bool  # whether their positions can be compared
+    by_frequency: bool  # whether their frequencies can settle an allele
+
+
 def match(
     wanted: Catalogue, found: Catalogue, action: int, absent: Fate = Fate.NOT_IN_OUTCOME
 ) -> Matching:
     """The row of `found` for each wanted variant. One that has none gets the fate `absent`."""
+    return compare(wanted, found, action, absent).matching
+
+
+def compare(
+    wanted: Catalogue, found: Catalogue, action: int, absent: Fate = Fate.NOT_IN_OUTCOME
+) -> Verdict:
     by_name, by_position = _rivals(wanted.variants, found.variants)
     notes = []
     if doubt := _doubt_about_builds(wanted, found, by_name, by_position):
@@ -53,7 +67,7 @@ def match(
 
     matches = choose_all(found.variants)
     opposite, telling = _count_opposite(wanted.variants, found.variants, matches)
-    if opposite > max(1, telling / 4):
+    if are_opposite := opposite > max(1, telling / 4):
         seen = (
             f"Allele frequencies in {wanted.name} and {found.name} are opposite for {opposite} of "
             f"the {telling} variants that can show it."
@@ -79,7 +93,7 @@ def match(
             f"Allele frequencies in {wanted.name} and {found.name} are opposite for "
             f"{some(names)}. The alleles were taken as written."
         )
-    return Matching(matches, notes)
+    return Verdict(Matching(matches, notes), not doubt, not are_opposite)
 
 
 def some(names: Sequence[str]) -> str:

@@ -1,15 +1,18 @@
 """Reading GWAS summary statistics into one standard table."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
 from mrjax.gwas.fates import warn_of
 from mrjax.gwas.parsing.request import Request
+
+if TYPE_CHECKING:
+    from mrjax.gwas.parsing.scanning import Filter
 
 Source = str | os.PathLike[str] | pd.DataFrame
 # What stays true of a table that `read_gwas` gave, when it is read again.
@@ -97,16 +100,22 @@ class Gwas:
         stops with an error as soon as more than `limit` rows are kept. `span` is a chromosome with
         the first and last positions to keep.
         """
-        from mrjax.gwas.parsing.opened import errors_naming
         from mrjax.gwas.parsing.scanning import Filter
 
-        wanted = Filter(p_threshold, snps, positions, limit, span)
+        pieces = list[pd.DataFrame]()
+        facts = self.stream(pieces.append, Filter(p_threshold, snps, positions, limit, span))
+        return Extract(pd.concat(pieces, ignore_index=True), facts)
+
+    def stream(self, take: Callable[[pd.DataFrame], None], wanted: "Filter") -> GwasFacts:
+        """`read` for more rows than are worth holding: `take` gets the table piece by piece."""
+        from mrjax.gwas.parsing.opened import errors_naming
+
         with errors_naming(self.name):
-            table, facts = self._opened.read(wanted)
+            facts = self._opened.read(wanted, take)
         if isinstance(self.source, pd.DataFrame):
             earlier = self.source.attrs.get("facts", {})
             facts |= {fact: earlier[fact] for fact in _LASTING if earlier.get(fact) is not None}
-        return Extract(table, GwasFacts(name=self.name, **facts))
+        return GwasFacts(name=self.name, **facts)
 
 
 def read_gwas(

@@ -11,7 +11,7 @@ from mrjax.gwas.reading import Extract, Gwas, GwasFacts, Source
 
 MAX_CANDIDATES = 1_000_000
 
-_SPELLS_A_POSITION = re.compile(r"(chr)?(\d{1,2}|x|y|mt?)[:_]\d+", re.IGNORECASE)
+SPELLS_A_POSITION = re.compile(r"(chr)?(\d{1,2}|x|y|mt?)[:_]\d+", re.IGNORECASE)
 
 
 class Variant(NamedTuple):
@@ -126,4 +126,4 @@ def notes_of(facts: GwasFacts) -> list[str]:
 
 def spells_a_position(name: str) -> bool:
     """Whether an ID, such as 1:12345:A:G, holds for one genome build only."""
-    return bool(_SPELLS_A_POSITION.match(name))
+    return bool(SPELLS_A_POSITION.match(name))

@@ -1,7 +1,7 @@
 """A source whose layout has been worked out, and the facts that reading it shows."""
 
 import csv
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -19,7 +19,7 @@ from mrjax.gwas.parsing.header import header_score, interpret, stated_build
 from mrjax.gwas.parsing.inspection import check_fields, inspect
 from mrjax.gwas.parsing.plan import Plan
 from mrjax.gwas.parsing.request import Request, listed
-from mrjax.gwas.parsing.sources import BATCH_ROWS, open_table
+from mrjax.gwas.parsing.sources import open_table
 
 _SAMPLE_ROWS = 5000
 _MAX_NOTES = 20
@@ -78,25 +78,23 @@ class Opened:
             raise InputError("No row has TEST = ADD. Effects must come from an additive model.")
         raise InputError("It has a header but no rows.")
 
-    def read(self, wanted: scanning.Filter) -> tuple[pd.DataFrame, dict[str, Any]]:
-        """The standard table, and the fields of its `GwasFacts`."""
-        plan = self.plan
-        kept, tally = scanning.scan(self.table, plan, wanted, self.request)
-        whole = pa.record_batch([c.combine_chunks() for c in kept.columns], kept.column_names)
-        starts = range(0, max(len(whole), 1), 4 * BATCH_ROWS)
-        batches = (whole.slice(start, 4 * BATCH_ROWS) for start in starts)
-        tables = [standard.standard_table(batch, plan, wanted.snps) for batch in batches]
-        table = pd.concat(tables, ignore_index=True)
+    def read(self, wanted: scanning.Filter, take: Callable[[pd.DataFrame], None]) -> dict[str, Any]:
+        """Give `take` the standard table in pieces. Returns the fields of its `GwasFacts`."""
+        plan, tally, unreadable = self.plan, scanning.Tally(), standard.UnreadableCells()
+        for batch in scanning.scan(self.table, plan, wanted, self.request, tally):
+            table = standard.standard_table(batch, plan, wanted.snps)
+            if self.bim is not None:
+                ids = plan.fields["snp"][-1].cells(batch)
+                table["other_allele"] = standard.other_alleles_from_bim(table, ids, self.bim)
+            unreadable.add(batch, plan)
+            take(table)
 
-        notes = [*self.notes, *self._notes_on_columns(), *standard.unreadable_cells(whole, plan)]
-        if self.bim is not None:
-            ids = plan.fields["snp"][-1].cells(whole)
-            table["other_allele"] = standard.other_alleles_from_bim(table, ids, self.bim)
+        notes = [*self.notes, *self._notes_on_columns(), *unreadable.notes()]
         if tally.commented:
             notes.append(f"Left out {tally.commented:,} rows that start with '#'.")
         notes += sorted(self.table.notes)[:_MAX_NOTES]
         columns = {field: own[0].title for field, own in plan.fields.items() if own}
-        return table, {
+        return {
             "layout": self.header.layout.title,
             "effect_allele": columns["effect_allele"],
             "columns": columns,

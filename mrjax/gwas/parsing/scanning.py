@@ -19,7 +19,7 @@ from mrjax.gwas.parsing import effects
 from mrjax.gwas.parsing.cells import Batch, Cells, Flags, flags, plain, text
 from mrjax.gwas.parsing.plan import Plan
 from mrjax.gwas.parsing.request import Request, listed
-from mrjax.gwas.parsing.sources import Table
+from mrjax.gwas.parsing.sources import BATCH_ROWS, Table
 
 TRAIT_JOIN = " | "  # between a trait's name and its ID
 _MAX_TRAITS = 31  # enough for a message
@@ -153,13 +153,20 @@ def _repeated_headers(batch: Batch, plan: Plan, titles: Sequence[str]) -> Flags:
     return repeats
 
 
-def scan(table: Table, plan: Plan, wanted: Filter, request: Request) -> tuple[Batch, Tally]:
+def scan(
+    table: Table, plan: Plan, wanted: Filter, request: Request, total: Tally
+) -> Iterator[Batch]:
+    """The rows that are kept, in one or more large batches. `total` counts as they come."""
+
     def work(parse: Callable[[], Batch]) -> Piece:
         batch, tally = associations(parse(), plan, table.header, request.trait)
         return Piece(batch.filter(wanted.keeps(batch, plan)), tally)
 
-    batches, total, kept = list[Batch](), Tally(), 0
+    batches, kept = list[Batch](), 0
     for batch, tally in _in_order(work, table.pieces(plan.places)):
+        if sum(map(len, batches)) >= 4 * BATCH_ROWS:
+            yield _joined(batches)
+            batches = []
         if len(batch) or not batches:
             batches.append(batch)
         total.add(tally)
@@ -172,7 +179,12 @@ def scan(table: Table, plan: Plan, wanted: Filter, request: Request) -> tuple[Ba
                 "Select fewer, with a lower p-value threshold or a narrower region."
             )
     pa.default_memory_pool().release_unused()
-    return pa.Table.from_batches(batches), total
+    yield _joined(batches)
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    table = pa.Table.from_batches(batches)
+    return pa.record_batch([c.combine_chunks() for c in table.columns], table.column_names)
 
 
 def _in_order(

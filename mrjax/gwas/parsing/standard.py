@@ -57,19 +57,27 @@ def standard_table(batch: Batch, plan: Plan, wanted: list[str]) -> pd.DataFrame:
     )
 
 
-def unreadable_cells(batch: Batch, plan: Plan) -> list[str]:
-    """A note for each optional column with cells that had to be taken as missing."""
-    notes = []
-    for field, most in (("eaf", 1), ("p", 1), ("n", np.inf), ("pos", np.inf)):
-        for column in plan.fields.get(field, []):
-            cells, values = text(column.cells(batch)), plan.numbers(field, batch)
-            wrong = cells.filter(flags(cells.is_valid()) & ~((values >= 0) & (values <= most)))
-            if len(wrong):
-                notes.append(
-                    f"{column.title!r} has no usable value in {len(wrong):,} of the rows read, "
-                    f"such as {wrong[0].as_py()[:40]!r}; it is taken as missing there."
-                )
-    return notes
+class UnreadableCells:
+    """The cells of optional columns that had to be taken as missing."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[str, str], tuple[int, str]] = {}  # a count and an example
+
+    def add(self, batch: Batch, plan: Plan) -> None:
+        for field, most in (("eaf", 1), ("p", 1), ("n", np.inf), ("pos", np.inf)):
+            for column in plan.fields.get(field, []):
+                cells, values = text(column.cells(batch)), plan.numbers(field, batch)
+                wrong = cells.filter(flags(cells.is_valid()) & ~((values >= 0) & (values <= most)))
+                if len(wrong):
+                    count, example = self._found.get((field, column.title), (0, wrong[0].as_py()))
+                    self._found[field, column.title] = count + len(wrong), example
+
+    def notes(self) -> list[str]:
+        return [
+            f"{title!r} has no usable value in {count:,} of the rows read, "
+            f"such as {example[:40]!r}; it is taken as missing there."
+            for (_, title), (count, example) in self._found.items()
+        ]
 
 
 def _frequency(batch: Batch, plan: Plan, effect: Cells, other: Cells) -> Numbers:
