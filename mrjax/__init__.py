@@ -44,6 +44,10 @@ from mrjax.estimators.individual.score import score_iv
 from mrjax.estimators.individual.two_sample import late, two_sample_gmm, two_sample_tsls
 from mrjax.estimators.ivw import ivw
 from mrjax.estimators.lasso import lasso
+from mrjax.estimators.lhc.fit import lhc_log_density, lhc_mr
+from mrjax.estimators.lhc.local_ld import LocalLD
+from mrjax.estimators.lhc.model import LhcParameters
+from mrjax.estimators.lhc.results import LhcFit
 from mrjax.estimators.median import penalised_median, simple_median, weighted_median
 from mrjax.estimators.mixtures.conmix import conmix
 from mrjax.estimators.mixtures.hetpen import hetpen
@@ -95,6 +99,9 @@ __all__ = [
     "Graph",
     "Gwas",
     "InputError",
+    "LhcFit",
+    "LhcParameters",
+    "LocalLD",
     "ModelAverage",
     "MultiData",
     "MultiStudy",
@@ -139,6 +146,8 @@ __all__ = [
     "late",
     "ld_likelihood",
     "ld_matrix",
+    "lhc_log_density",
+    "lhc_mr",
     "matched_tsls",
     "mrmix",
     "mv_bma",

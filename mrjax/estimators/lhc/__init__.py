@@ -1,0 +1,1 @@
+"""LHC-MR: causal effects in both directions beside a latent heritable confounder."""
