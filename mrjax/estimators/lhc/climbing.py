@@ -19,7 +19,6 @@ class Summit(NamedTuple):
     x: Array
     value: Array
     converged: Array
-    steps: Array
 
 
 class _Line(NamedTuple):
@@ -34,7 +33,7 @@ class _Line(NamedTuple):
     bracket: Array
 
 
-def climb(objective: Objective, start: Array, basis: Array, limits: tuple[float, int]) -> Summit:
+def climb(objective: Objective, start: Array, basis: Array, limits: tuple[Array | float, int]) -> Summit:
     """Ascend along the columns of `basis`. `limits` are the least gain and the most evaluations.
 
     Steps are bisected until they meet Wolfe's conditions. optax's own line search nests three
@@ -46,7 +45,7 @@ def climb(objective: Objective, start: Array, basis: Array, limits: tuple[float,
 
     def unfinished(state: tuple[_Line, Array]) -> Array:
         line, evaluations = state
-        return ~finished(line) & (evaluations < most)
+        return ~finished(line) & (evaluations < jnp.where(line.value > -jnp.inf, most, 1))
 
     def finished(line: _Line) -> Array:
         is_stuck = line.bracket[1] - line.bracket[0] < _SHORTEST_BRACKET * line.length
@@ -71,8 +70,8 @@ def climb(objective: Objective, start: Array, basis: Array, limits: tuple[float,
 
     zeros, unbounded = jnp.zeros_like(start), jnp.array([0, jnp.inf])
     first = _Line(zeros, jnp.array(-jnp.inf), zeros, zeros[0], lbfgs.init(zeros), zeros[0], unbounded)
-    end, steps = jax.lax.while_loop(unfinished, advance, (first, jnp.array(0)))
-    return Summit(start + basis @ end.origin, end.value, finished(end), steps)
+    end, _ = jax.lax.while_loop(unfinished, advance, (first, jnp.array(0)))
+    return Summit(start + basis @ end.origin, end.value, finished(end))
 
 
 def natural_basis(objective: Objective, at: Array, free: Array) -> Array:

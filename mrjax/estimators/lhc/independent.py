@@ -19,9 +19,9 @@ from jax import Array
 from mrjax.estimators.lhc.model import Components
 
 _SUBSETS = np.array(list(itertools.product([0.0, 1.0], repeat=3)))
-_SEARCH_CELLS, _MOST_CELLS = 256, 8192
-# Cells are even in asinh(z/4), out to |z| = 109: 10 each way fit `_SEARCH_CELLS` whatever the data.
-_KNEE, _REACH = 4.0, 4.0
+_FEWEST_CELLS, _MOST_CELLS = 256, 8192
+# Cells are even in asinh(z/4), out to |z| = 490: 10 each way fit `_FEWEST_CELLS` whatever the data.
+_KNEE, _REACH = 4.0, 5.5
 _DIVISIONS = np.round(10 * 1.2 ** np.arange(20))
 
 
@@ -43,7 +43,7 @@ class Cells(NamedTuple):
 def cells(z: Array, included: Array) -> tuple[Cells, Cells]:
     """The finest grids whose occupied cells fit a table for the search, and one for the estimates.
 
-    The second has 4 √snps cells, which holds its error to the same share of a standard error.
+    They have √snps and 4 √snps cells, so that the error stays the same share of a standard error.
     """
     warped = jnp.clip(jnp.arcsinh(z / _KNEE) / _REACH, -1, 1)
     width = 2 * int(_DIVISIONS[-1]) + 1
@@ -60,8 +60,8 @@ def cells(z: Array, included: Array) -> tuple[Cells, Cells]:
         number, occupied = place(jnp.where(counts <= capacity, _DIVISIONS, 0).max())
         return Cells(jnp.cumsum(occupied)[number] - 1, terms, jnp.zeros((capacity, 4)))
 
-    capacity = int(np.clip(4 * math.isqrt(z.shape[1]), _SEARCH_CELLS, _MOST_CELLS))
-    return within(_SEARCH_CELLS), within(capacity)
+    rough, fine = np.clip(np.array([1, 4]) * math.isqrt(z.shape[1]), _FEWEST_CELLS, _MOST_CELLS)
+    return within(int(rough)), within(int(fine))
 
 
 def log_density(model: Components, z: Array) -> Array:

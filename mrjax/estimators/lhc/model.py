@@ -72,14 +72,14 @@ def noise_coordinates(variances: Array, correlation: Array) -> Array:
     )
 
 
-def label(model: Components, units: Array, is_labelled: Array) -> Array:
-    """The components that are X, Y and U. `units` turns sizes into standardised effects.
+def label(sizes: Array, is_labelled: Array) -> Array:
+    """The components that are X, Y and U, from their sizes for standardised traits.
 
     As |θ| < 1, X moves the exposure more than the outcome. If two components do, the likelihood
     cannot tell them apart, and X is the one that explains more of the exposure; likewise for Y.
     If `is_labelled`, the last component is U whatever its size.
     """
-    on_x, on_y = ((model.sizes * units[None]) ** 2).T
+    on_x, on_y = sizes.T**2
     is_open = (np.arange(3) < 2) | ~is_labelled
     claim_x = jnp.where(is_open, jnp.where(on_x > on_y, on_x, -on_y), -jnp.inf)
     claim_y = jnp.where(is_open, jnp.where(on_x > on_y, -on_x, on_y), -jnp.inf)
@@ -90,14 +90,17 @@ def label(model: Components, units: Array, is_labelled: Array) -> Array:
     return jnp.append(jnp.where(x_first, pair, pair[::-1]), 3 - pair.sum())
 
 
-def relabel(model: Components, units: Array, labels: Array) -> Array:
+def relabel(sizes: Array, labels: Array) -> Array:
     """The other admissible labels: U swaps with the trait that it moves more."""
-    on_x, on_y = jnp.abs(model.sizes[labels[2]] * units)
+    on_x, on_y = jnp.abs(sizes[labels[2]])
     return jnp.where(on_x > on_y, labels[::-1], labels[np.array([0, 2, 1])])
 
 
 def to_parameters(model: Components, units: Array, labels: Array) -> LhcParameters:
-    """Solve d_X = hX (1, θxy)/Δ, d_Y = hY (θyx, 1)/Δ and d_U = (tx + θyx ty, ty + θxy tx)/Δ."""
+    """Solve d_X = hX (1, θxy)/Δ, d_Y = hY (θyx, 1)/Δ and d_U = (tx + θyx ty, ty + θxy tx)/Δ.
+
+    `units` turns the sizes into the d, the effects on the standardised traits of the whole genome.
+    """
     (xx, xy), (yx, yy), (ux, uy) = (model.sizes * units[None])[labels]
     forward, reverse = xy / xx, yx / yy
     delta = 1 - forward * reverse

@@ -8,48 +8,56 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mrjax.estimators.lhc.model import noise_coordinates, share_coordinate
+from mrjax.core.sandwich import invert
+from mrjax.estimators.lhc.model import CONFOUNDER_SHARE, noise_coordinates, share_coordinate
+
+POLYGENIC_SHARE = 0.1
 
 _LEAST_EXCESS = 0.01
 _CAUSAL_TAGS = math.log(3e-4), math.log(0.1)  # the range of the starts' causal variants per SNP
-# The ranges of the sizes of X, Y and U, as shares of each trait's signal.
-_LOWEST = np.array([[0.5, -0.5], [-0.5, 0.5], [0.0, -0.6]])
-_HIGHEST = np.array([[0.9, 0.5], [0.5, 0.9], [0.6, 0.6]])
+# The ranges of the sizes of X and Y, and of U's length, in units of each trait's signal.
+_LOWEST, _HIGHEST = np.array([[0.5, -0.5, -0.5, 0.5, 0.05]]), np.array([[1, 0.5, 0.5, 1, 0.6]])
 
 
 class Moments(NamedTuple):
     variances: Array  # of the noise
     correlation: Array
-    excess: Array  # of each trait's mean z² over its noise
+    signal: Array  # the root of each trait's mean z² beyond its noise, for an LD score of 1
+    tagged: Array  # the mean number of variants that a SNP tags
 
 
-def moments(z: Array, weights: Array, ld_scores: Array) -> Moments:
+def moments(z: Array, weights: Array, tagged: Array | float = 1, variance: Array | float = 1) -> Moments:
     """The noise is the covariance of the bulk of the z-scores, where LD is weak.
 
     Normal z with covariance Σ, weighted by exp(−½ zᵀK⁻¹z), have the precision Σ⁻¹ + K⁻¹.
     """
-    total = (z * weights[None]) @ z.T / weights.sum()
-    kernel = jnp.linalg.inv(2 * total)
-    near = weights / ld_scores * jnp.exp(-(z * (kernel @ z)).sum(axis=0) / 2)
-    bulk = jnp.linalg.inv(jnp.linalg.inv((z * near[None]) @ z.T / near.sum()) - kernel)
-    variances = jnp.diag(bulk)
-    correlation = jnp.clip(bulk[0, 1] / jnp.sqrt(variances.prod()), -0.99, 0.99)
-    # Polygenic signal inflates the bulk, and so may be all that lies above 1.
-    excess = jnp.diag(total) - jnp.minimum(variances, (1 + variances) / 2)
-    return Moments(variances, correlation, jnp.maximum(excess, _LEAST_EXCESS))
+    weights /= weights.sum()
+    total = (z * weights[None]) @ z.T
+    kernel = invert(2 * total)
+    near = weights / jnp.maximum(tagged * variance, 1) * jnp.exp(-(z * (kernel @ z)).sum(0) / 2)
+    bulk = invert(invert((z * near[None]) @ z.T / near.sum()) - kernel)
+    correlation = jnp.clip(bulk[0, 1] / jnp.sqrt(bulk[0, 0] * bulk[1, 1]), -0.99, 0.99)
+    # Polygenic signal inflates the bulk, and may be all of it that lies above 1.
+    variances = jnp.minimum(jnp.diag(bulk), (1 + jnp.diag(bulk)) / 2)
+    excess = jnp.maximum(jnp.diag(total) - variances, _LEAST_EXCESS)
+    signal = jnp.sqrt(excess / (weights * tagged * variance).sum())
+    return Moments(variances, correlation, signal, (weights * tagged).sum())
 
 
-def draw_starts(key: Array, count: int, found: Moments, mean_tagged: Array) -> Array:
-    """(count, coordinates), with the shares, the sizes and their directions drawn at random."""
-    draws = jax.random.uniform(key, (count, 9))
+def draw_starts(key: Array, count: int, found: Moments, free: Array) -> Array:
+    """(count, coordinates), at random where they are `free`; U's directions are evenly spread."""
+    draws = jax.random.uniform(key, (count, 8))
     low, high = _CAUSAL_TAGS
-    shares = jnp.exp(low + (high - low) * draws[:, :3]) / mean_tagged
-    sizes = _LOWEST.reshape(1, 6) + (_HIGHEST - _LOWEST).reshape(1, 6) * draws[:, 3:]
-    noise = noise_coordinates(jnp.minimum(found.variances, (1 + found.variances) / 2), found.correlation)
-    coordinates = share_coordinate(jnp.clip(shares, 3e-6, 0.1)), sizes, jnp.tile(noise, (count, 1))
-    return jnp.concatenate(coordinates, axis=1)
+    shares = jnp.clip(jnp.exp(low + (high - low) * draws[:, :3]) / found.tagged, 3e-6, 0.1)
+    direct, length = jnp.split(_LOWEST + (_HIGHEST - _LOWEST) * draws[:, 3:], [4], axis=1)
+    angles = np.pi * ((np.arange(count) + 0.75) / count - 0.5)
+    confounder = length * np.column_stack([np.cos(angles), np.sin(angles)])
+    noise = jnp.tile(noise_coordinates(found.variances, found.correlation), (count, 1))
+    drawn = jnp.hstack([share_coordinate(shares), direct, confounder, noise])
+    fixed = (np.arange(len(free)) == CONFOUNDER_SHARE) * share_coordinate(POLYGENIC_SHARE)
+    return jnp.where(free[None], drawn, fixed[None])
 
 
-def search_scales(n_snps: Array) -> Array:
+def first_steps(n_snps: Array) -> Array:
     """Steps of about equal effect on the likelihood: every SNP informs the noise, few the rest."""
     return jnp.concatenate([np.full(3, 0.1), np.full(6, 0.02), jnp.full(3, jax.lax.rsqrt(n_snps))])

@@ -1,0 +1,118 @@
+"""From the maxima of the likelihood to effects, their errors and the conclusions."""
+
+from operator import itemgetter
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from mrjax.core.contract import conclude
+from mrjax.core.estimate import Estimate, Status
+from mrjax.estimators.direction.decisions import is_causal
+from mrjax.estimators.lhc import model
+from mrjax.estimators.lhc.climbing import Summit
+from mrjax.estimators.lhc.model import LhcParameters
+from mrjax.estimators.lhc.results import Jackknife, LhcFit, Optima
+
+_LEAST_HERITABILITY_Z = 2.0
+# The parameters that have no meaning unless the forward effect is identified, and the reverse one.
+_NEEDS = np.array([[1, 0, 1, 1, 1, 1, 1, 0, 1, 0, 0, 0], [0, 1, 1, 1, 1, 1, 0, 1, 1, 0, 0, 0]], bool)
+
+
+class Reader(NamedTuple):
+    """What gives meaning to a point's coordinates; see `model`."""
+
+    signal: Array
+    units: Array
+    is_labelled: Array
+
+    def sizes(self, x: Array) -> Array:
+        return model.from_coordinates(x, self.signal).sizes * self.units[None]
+
+    def labels(self, x: Array) -> Array:
+        return model.label(self.sizes(x), self.is_labelled)
+
+    def effects(self, x: Array) -> Array:
+        (xx, xy), (yx, yy), _ = self.sizes(x)[self.labels(x)]
+        return jnp.stack([xy / xx, yx / yy])
+
+    def parameters(self, x: Array, labels: Array) -> Array:
+        components = model.from_coordinates(x, self.signal)
+        return jnp.stack(model.to_parameters(components, self.units, labels))
+
+
+class Climbs(NamedTuple):
+    """Where the optimiser went, in coordinates."""
+
+    starts: Array
+    summits: Summit  # best first
+    counts: Array
+    best: Array  # the first summit, with its derivatives
+    refits: Summit
+
+
+def conclusions(
+    reader: Reader, climbs: Climbs, included: Array, wrapped: Array, status: Array, level: Array
+) -> LhcFit:
+    summits, blocks = climbs.summits, len(climbs.refits.x)
+    labels = jax.vmap(reader.labels)(summits.x)
+    exchanged = jax.vmap(model.relabel)(jax.vmap(reader.sizes)(summits.x), labels)
+    points = climbs.best[None], climbs.refits.x, summits.x, summits.x, climbs.starts
+    in_order = np.tile(np.arange(3), (len(labels), 1))
+    their_labels = jnp.tile(labels[0], (1 + blocks, 1)), labels, exchanged, in_order
+    values = jax.vmap(reader.parameters)(jnp.concatenate(points), jnp.concatenate(their_labels))
+    ends = np.cumsum([len(part) for part in points[:-1]])
+    (best,), refits, optima, relabelled, starts = jnp.split(values, ends)
+
+    se = jackknife_se(refits)
+    strength = _heritability_z(reader, climbs, labels[0])
+    is_identified = (jnp.abs(best[:2]) < 1) & (strength > _LEAST_HERITABILITY_Z)
+    details = Jackknife(refits[:, :2].T, jax.vmap(count_jumps, 1)(refits[:, :2]), strength)
+    n_snps, own = jnp.tile(included.sum(), 2), Status.NOT_IDENTIFIED.unless(is_identified)
+    both = Estimate(best[:2], se[:2], n_snps, details, own)
+    both = jax.vmap(conclude, (0, 0, None))(both, n_snps, status)
+    forward, reverse = (jax.tree.map(itemgetter(way), both) for way in (0, 1))
+    flags = is_causal(both, "correlation", level)
+
+    is_void = (_NEEDS & ~is_identified[:, None]).any(axis=0)
+    best, se = jnp.where(is_void, jnp.nan, best), jnp.where(is_void, jnp.nan, se)
+    is_tied = jnp.broadcast_to(~reader.is_labelled, len(labels))
+    rest = best, se, optima.T, relabelled.T, starts.T, summits.value
+    *tables, heights = (jnp.where(status == Status.OK, part, jnp.nan) for part in rest)
+    estimates, errors, preferred, others, origins = (LhcParameters(*table) for table in tables)
+    found = Optima(preferred, others, heights, is_tied, climbs.counts, summits.converged)
+    shared = forward, reverse, flags[0], flags[1], included, included
+    return LhcFit(*shared, "correlation", estimates, errors, heights[0], found, origins, wrapped)
+
+
+def jackknife_se(refits: Array) -> Array:
+    """√((B − 1)/B Σ (θ_b − their mean)²), along the first axis."""
+    return jnp.sqrt((len(refits) - 1) * jax.lax.stop_gradient(refits).var(axis=0))
+
+
+def count_jumps(refits: Array) -> Array:
+    """The size of the smaller cluster if the refits fall into two, and otherwise 0.
+
+    They do if the widest gap is over two of the standard errors that the clusters' own spread gives.
+    """
+    ordered = jnp.sort(refits)
+    gaps = jnp.diff(ordered)
+    is_low = np.arange(len(refits)) <= jnp.argmax(gaps)
+    centred = ordered - jnp.where(is_low, ordered.mean(where=is_low), ordered.mean(where=~is_low))
+    smaller = jnp.minimum(is_low.sum(), (~is_low).sum())
+    return jnp.where(gaps.max() > 2 * jackknife_se(centred), smaller, 0)
+
+
+def _heritability_z(reader: Reader, climbs: Climbs, labels: Array) -> Array:
+    """For each trait, the variance from the components that could be its own, over its error.
+
+    The sum holds steady where the fit is unsure how to divide it between the trait and U.
+    """
+    points = jnp.concatenate([climbs.summits.x[:1], climbs.refits.x])
+    variances = jax.vmap(reader.sizes)(points)[:, labels] ** 2
+    confounder = variances[0, 2]
+    is_own = jnp.vstack([np.eye(2), (confounder > confounder[::-1]) & ~reader.is_labelled])
+    own = (variances * is_own[None]).sum(axis=1)
+    return own[0] / jackknife_se(own[1:])
