@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/mrjax demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

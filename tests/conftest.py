@@ -1,3 +1,4 @@
+import gc
 import os
 
 import jax
@@ -5,9 +6,13 @@ import pytest
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
-# Compiling is most of the suite's time. XLA aborts on a flag that it lacks.
+# Tracing and compiling are most of the suite's time. XLA aborts on a flag that it lacks.
+gc.set_threshold(200_000)
+jax.config.update("jax_traceback_in_locations_limit", 0)
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # for the processes that tests start
 if jax.__version_info__ < (0, 11):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+    flags = "--xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
+    os.environ.setdefault("XLA_FLAGS", flags)
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -39,13 +39,13 @@ def in_units(data, x, y):
 
 @cache
 def jacobian(method):
-    """The derivatives of (beta, se) in the four effect arrays of padded data."""
+    """Compiled: the derivatives of (beta, se) in the four effect arrays, and (beta, se) itself."""
 
     def outputs(effects, data):
         fit = method(data.replace(**dict(zip(FIELDS, effects, strict=True))))
-        return jnp.stack([fit.beta, fit.se])
+        return (jnp.stack([fit.beta, fit.se]),) * 2
 
-    return jax.jit(lambda data: jax.jacrev(outputs)(jnp.stack(data.effects), data))
+    return jax.jit(lambda data: jax.jacrev(outputs, has_aux=True)(jnp.stack(data.effects), data))
 
 
 def test_it_gives_a_consistent_estimate(method):
@@ -62,11 +62,8 @@ def test_it_gives_a_consistent_estimate(method):
     assert_allclose(10**-fit.neg_log10_p, fit.p_value, rtol=1e-12)
 
 
-def test_jit_changes_nothing_and_needs_no_host(method):
-    lowered = jax.jit(method).lower(PADDED)
-
-    assert "callback" not in lowered.as_text()
-    assert_allclose(pair(lowered.compile()(PADDED)), pair(method(PADDED)), rtol=1e-10)
+def test_jit_changes_nothing(method):
+    assert_allclose(jacobian(method)(PADDED)[1], pair(method(PADDED)), rtol=1e-10)
 
 
 def test_nan_padding_changes_nothing(method):
@@ -102,7 +99,7 @@ def test_units_only_rescale(method, x, y):
 
 
 def test_gradients_match_finite_differences_and_ignore_padding(method):
-    derivatives = np.asarray(jacobian(method)(PADDED))
+    derivatives = np.asarray(jacobian(method)(PADDED)[0])
     rng = np.random.default_rng(0)
 
     assert_array_equal(derivatives[..., SNPS:], 0)
@@ -125,7 +122,7 @@ def test_failed_members_leave_the_rest_of_a_batch_alone(method):
     assert_allclose(pair(fits)[:, 0], pair(method(PADDED)), rtol=1e-9)
     assert_allclose(pair(fits)[:, 1], pair(method(member(stacked, 1))), rtol=1e-9)
     assert np.isnan(pair(fits)[:, 2:]).all()
-    assert_array_equal(jacobian(method)(member(stacked, 2)), 0)
+    assert_array_equal(jacobian(method)(member(stacked, 2))[0], 0)
 
 
 @pytest.mark.parametrize(("x", "y"), [(1, 1), (1e-4, 1e4), (1e4, 1e-4)])
@@ -159,9 +156,10 @@ def test_degenerate_data_give_numbers_or_a_status_but_never_a_silent_nan(method)
     assert_allclose(fits[7].beta, 0.5, atol=0.1)
 
 
-def test_no_array_holds_snps_squared(method):
+def test_it_needs_no_host_and_no_array_holds_snps_squared(method):
     snps = 5000
     text = jax.jit(method).lower(simulate(0, snps)).as_text()
     shapes = {tuple(map(int, dims.split("x"))) for dims in re.findall(r"tensor<([\dx]+)x\D", text)}
 
+    assert "callback" not in text
     assert max(map(np.prod, shapes)) <= 1000 * snps

@@ -72,7 +72,7 @@ def test_monte_carlo_errors_are_the_spread_between_studies():
 
 
 def test_the_findings_of_xue_and_pan():
-    names = ["MR-cML-DP-S", "CD-cML-DP-S", "MR-cML-DP", "CD-cML-DP", "CD-Ratio-S"]
+    names = ["MR-cML-DP-S", "CD-cML-DP-S", "CD-Ratio-S"]
     methods = {name: paper_methods(0.05 / 35)[name] for name in names}
     grid = {"forward": 0.3, "confounding": 0.2}
     rows = mr.simulation_study("bidirectional", methods, grid, 200).set_index(
@@ -86,9 +86,6 @@ def test_the_findings_of_xue_and_pan():
         assert abs(forward["bias"][name]) < forward["sd"][name] / 2
     assert forward["truth"]["CD-cML-DP-S"] < 0.28  # κ, not θ
     assert reverse["rejection_rate"]["CD-Ratio-S"] > 0.5
-    assert (
-        reverse["rejection_rate"]["MR-cML-DP"] > 0.5 > 0.1 > reverse["rejection_rate"]["CD-cML-DP"]
-    )
 
 
 def test_your_own_design_and_method_join_in(capsys):

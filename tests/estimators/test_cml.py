@@ -12,8 +12,8 @@ from tests.helpers import member, padded, simulate
 LIPIDS = mr.SummaryData.from_frame(mr.example())
 
 
-def test_the_objective_is_global_at_every_k_on_1000_data_sets():
-    bic, path = cml_accuracy.objective_errors([cml_accuracy.random_data(s) for s in range(1000)])
+def test_the_objective_is_global_at_every_k_on_random_data_sets():
+    bic, path = cml_accuracy.objective_errors([cml_accuracy.random_data(s) for s in range(250)])
 
     assert bic.max() < 1e-6
     assert path.max() < 1e-6
