@@ -13,6 +13,7 @@ from jax import Array
 from mrjax.analysis.fit import NUMBERS, numbers_of
 from mrjax.core.checks import ExclusionWarning, InputError, check_size, check_values, name_rows
 from mrjax.core.data import is_traced, standard_size
+from mrjax.core.display import Tabular
 from mrjax.core.estimate import Estimate, Status
 from mrjax.core.options import Count, Level, Share, checked
 from mrjax.core.resampling import Key, as_key
@@ -26,7 +27,7 @@ _MAX_DRAWN = 2 * 10**8  # SNPs × traits × perturbations
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
-class Graph:
+class Graph(Tabular):
     """Effects among several traits; entry [i, k] is that of trait i on trait k. A pytree."""
 
     total: Estimate[None]
@@ -38,6 +39,8 @@ class Graph:
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each direct and each total effect; `significant` means p < `threshold`."""
+        if jnp.ndim(self.threshold):
+            raise InputError("to_frame takes one graph; for a batch, use total and direct.")
         edges = np.nonzero(~np.eye(len(self.traits), dtype=bool))
         causes, effects = (np.array(self.traits)[ends] for ends in edges)
         tables = [
@@ -51,12 +54,13 @@ class Graph:
             list(tables[0])
         ]
 
+    def _caption(self) -> str:
+        return f"threshold {self.threshold:.3g}; {self.discarded} draws discarded"
+
     def __repr__(self) -> str:
         if is_traced(self) or jnp.ndim(self.threshold):
             return f"Graph(traits={self.traits})"
-        return (
-            f"{self.to_frame()}\nthreshold {self.threshold:.3g}; {self.discarded} draws discarded"
-        )
+        return f"{self.to_frame()}\n{self._caption()}"
 
 
 def graph_cml(

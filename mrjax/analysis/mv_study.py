@@ -18,6 +18,7 @@ from mrjax.analysis.model_checks import is_instrument
 from mrjax.analysis.mv_fit import MV_METHODS, default_methods, mv_fit
 from mrjax.analysis.ranking import WEAK_F, Ranking, rank_exposures
 from mrjax.core.checks import ExclusionWarning, InputError, listed
+from mrjax.core.display import Tabular
 from mrjax.core.estimate import Status
 from mrjax.core.multi import MultiData, in_standard_size
 from mrjax.core.multi_contract import Correlation, OverlapWarning
@@ -40,7 +41,7 @@ _ENDINGS = re.compile(r"(\.([a-z]{2,}|TXT|[CT]SV))?(\.(gz|bgz|bz2|xz|zst|zip))?$
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class MultiStudy:
+class MultiStudy(Tabular):
     """The outcome of `mv_study`, which `save_mv_study` writes to a folder."""
 
     results: pd.DataFrame  # the table of `mv_fit`, with rows and columns for mv_bma
@@ -49,6 +50,10 @@ class MultiStudy:
     data: MultiData
     record: dict[str, Any]  # settings, inputs, versions, flow, diagnostics and notes
     files: tuple[Path, ...]  # that were read
+
+    def to_frame(self) -> pd.DataFrame:
+        """A copy of `results`."""
+        return self.results.copy()
 
     def __repr__(self) -> str:
         return f"Study of {listed(self.data.labels, 5)}\n{self.results.to_string()}"

@@ -15,6 +15,7 @@ from mrjax.analysis.fit import Seed
 from mrjax.analysis.mv_fit import as_multi_data
 from mrjax.core.batching import count_cores
 from mrjax.core.checks import InputError, listed
+from mrjax.core.display import Tabular
 from mrjax.core.estimate import Status
 from mrjax.core.multi import MultiData, in_standard_size
 from mrjax.core.multi_contract import NO_OVERLAP, Correlation, as_overlap
@@ -37,7 +38,7 @@ _Permutations = Annotated[int, Count(0, 1_000_000)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Ranking:
+class Ranking(Tabular):
     """The outcome of `rank_exposures`."""
 
     exposures: pd.DataFrame  # by inclusion probability, with the refit's beside it
@@ -49,6 +50,13 @@ class Ranking:
     duplicates: pd.DataFrame  # the exposures that were pruned, and what swapping each back gives
     summary: dict[str, Any]
     notes: list[str]
+
+    def to_frame(self) -> pd.DataFrame:
+        """A copy of `exposures`."""
+        return self.exposures.copy()
+
+    def _caption(self) -> str:
+        return " ".join(["Exposures by inclusion probability.", *self.notes])
 
     def __repr__(self) -> str:
         return "\n".join([self.exposures.head(10).to_string(), *self.notes])

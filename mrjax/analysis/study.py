@@ -20,6 +20,7 @@ from mrjax.analysis.region import describe_region, fit_region
 from mrjax.analysis.registry import DEFAULT_LD_METHODS, DEFAULT_METHODS, LD_METHODS, METHODS
 from mrjax.core.checks import ExclusionWarning, InputError
 from mrjax.core.data import SummaryData
+from mrjax.core.display import Tabular
 from mrjax.core.options import Level, checked, unwrap
 from mrjax.estimators.direction.instruments import choose_instruments as split_by_direction
 from mrjax.gwas.fates import DataWarning, Fate, warn_of
@@ -33,7 +34,7 @@ _FILE_ENDINGS = re.compile(r"(\.(gz|bgz|bz2|xz|zst|zip))?$")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Study:
+class Study(Tabular):
     """The outcome of `study` or `bidirectional_study`, which `save_study` writes to a folder."""
 
     results: pd.DataFrame  # the table of `fit`, or of `fit_bidirectional`
@@ -42,6 +43,10 @@ class Study:
     record: dict[str, Any]  # traits, settings, inputs, versions, flow, diagnostics and notes
     files: tuple[Path, ...]  # that were read
     ld: pd.DataFrame | None = None  # between the instruments of a region
+
+    def to_frame(self) -> pd.DataFrame:
+        """A copy of `results`."""
+        return self.results.copy()
 
     def __repr__(self) -> str:
         exposure, outcome = (self.record["traits"][role]["name"] for role in _TRAITS)

@@ -12,6 +12,8 @@ import pandas as pd
 from jax import Array
 
 from mrjax.core.checks import EFFECTS, SAMPLE_SIZES, InputError, check_values
+from mrjax.core.columns import NAMES
+from mrjax.core.display import Tabular, frame_of
 from mrjax.core.frames import frame_to_arrays, row_labels
 from mrjax.core.ld import check_ld, conform_ld, in_table_order
 
@@ -29,7 +31,7 @@ def is_traced(tree: Any) -> bool:
 
 @jax.tree_util.register_pytree_with_keys_class
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class SummaryData:
+class SummaryData(Tabular):
     """Associations of SNPs with an exposure and an outcome, for the same alleles.
 
     SNPs are on the last axis and any axes before it are a batch of data sets. A sample size is one
@@ -90,6 +92,11 @@ class SummaryData:
             ld = conform_ld(in_table_order(ld, names, included), included.shape, float, np)
             check_ld(ld, included, names)
         return cls(**arrays, ld=ld)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The table that `from_frame` reads, with the mask as `mr_keep`. It has no `ld`."""
+        columns = {NAMES[field][0]: vars(self)[field] for field in (*EFFECTS, *SAMPLE_SIZES)}
+        return frame_of(columns | {"mr_keep": self.mask}, self.shape, ["row"])
 
     def replace(self, **changes: Any) -> Self:
         """A copy with the named fields changed."""

@@ -9,14 +9,18 @@ from typing import Any, Generic, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array
 
 from mrjax.core.checks import InputError
 from mrjax.core.data import is_traced
+from mrjax.core.display import Tabular, frame_of
 from mrjax.core.profile import Profile
 from mrjax.core.tails import critical_value, log_p_value
 
 Details = TypeVar("Details", covariant=True)
+
+NUMBERS = ("beta", "se", "ci_low", "ci_high", "p_value", "neg_log10_p")
 
 
 class Status(IntEnum):
@@ -50,6 +54,11 @@ def first_failure(*statuses: Array | int) -> Array:
     return reduce(lambda a, b: jnp.where(a != 0, a, b), map(jnp.asarray, statuses))
 
 
+def in_words(statuses: Any) -> Any:
+    """An array of each status's words."""
+    return np.array([_WORDS[status] for status in Status], object)[np.asarray(statuses)]
+
+
 _WORDS = {
     Status.OK: "ok",
     Status.INVALID_INPUT: "invalid input: a value is not finite or a standard error not positive",
@@ -69,7 +78,7 @@ _WORDS = {
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
-class Estimate(Generic[Details]):
+class Estimate(Tabular, Generic[Details]):
     """A causal effect per unit of exposure, with its standard error; a pytree.
 
     The p-value and the interval both refer beta/se to the t distribution on `df` degrees of
@@ -110,6 +119,19 @@ class Estimate(Generic[Details]):
         if self.profile is None or self.status != Status.OK:
             return [(float(low), float(high))]
         return self.profile.intervals(float(critical_value(level)) ** 2)
+
+    def numbers(self, level: float = 0.95) -> tuple[Array, ...]:
+        """The values of the columns `NUMBERS`."""
+        return self.beta, self.se, *self.ci(level), self.p_value, self.neg_log10_p
+
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """The columns of `fit`, with a row for each member of a batch and for each exposure."""
+        columns = {"n_snps": self.n_snps} | dict(zip(NUMBERS, self.numbers(level), strict=True))
+        axes = ["exposure"] if np.ndim(self.beta) > np.ndim(self.n_snps) else []
+        return frame_of(columns | {"status": in_words(self.status)}, np.shape(self.beta), axes)
+
+    def _caption(self) -> str:
+        return "Estimate, with its 95% interval"
 
     def __repr__(self) -> str:
         if is_traced(self) or not isinstance(self.beta, jax.Array | np.ndarray):

@@ -12,7 +12,9 @@ from jax import Array
 
 from mrjax.core import data as single
 from mrjax.core.checks import EFFECTS, SAMPLE_SIZES, InputError, check_values, listed
+from mrjax.core.columns import NAMES
 from mrjax.core.data import Shape, SummaryData, is_traced
+from mrjax.core.display import Tabular, frame_of
 from mrjax.core.multi_frames import frame_to_multi_arrays
 
 MAX_EXPOSURES = 1000
@@ -23,7 +25,7 @@ _OF_EXPOSURES = ("beta_exposure", "se_exposure", "n_exposure")
 
 @jax.tree_util.register_pytree_with_keys_class
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class MultiData:
+class MultiData(Tabular):
     """`SummaryData` with exposure arrays of shape (snps, exposures), after any batch axes.
 
     `se_exposure` may be None for methods that do not use it. `n_exposure` is one number, one for
@@ -72,6 +74,17 @@ class MultiData:
         `exposures` chooses among the names. Rows are masked, and `n` is used, as in `SummaryData`.
         """
         return cls(**frame_to_multi_arrays(frame, exposures, n))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The table that `from_frame` reads, with the mask as `mr_keep`."""
+        fields = {f: np.asarray(vars(self)[f]) for f in _FIELDS[:-1] if vars(self)[f] is not None}
+        columns = {
+            f"{NAMES[field][0]}.{label}": fields[field][..., place]
+            for place, label in enumerate(self.labels)
+            for field in _OF_EXPOSURES
+            if field in fields
+        } | {NAMES[field][0]: fields[field] for field in fields if field not in _OF_EXPOSURES}
+        return frame_of(columns | {"mr_keep": self.mask}, self.shape, ["row"])
 
     def replace(self, **changes: Any) -> Self:
         """A copy with the named fields changed."""

@@ -5,9 +5,12 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import pandas as pd
 from jax import Array
 
 from mrjax.core.data import is_traced
+from mrjax.core.display import Tabular
 from mrjax.core.estimate import Estimate, Status
 
 Scale = Literal["effect", "correlation", "steiger"]
@@ -15,7 +18,7 @@ Scale = Literal["effect", "correlation", "steiger"]
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
-class Bidirectional:
+class Bidirectional(Tabular):
     """Exposure on outcome (forward) and outcome on exposure (reverse); a pytree.
 
     A direction whose `status` is not OK is not estimable. Its `_causal` flag is then false, which
@@ -38,6 +41,15 @@ class Bidirectional:
             "forward": (self.forward, self.forward_causal),
             "reverse": (self.reverse, self.reverse_causal),
         }
+
+    def to_frame(self) -> pd.DataFrame:
+        """The rows of `Estimate.to_frame` for each direction, with its flag as `causal`."""
+        parts = {
+            name: fit.to_frame().assign(causal=np.ravel(causal))
+            for name, (fit, causal) in self.directions.items()
+        }
+        frame = pd.concat(parts, names=["direction"])
+        return frame if np.ndim(self.forward_causal) else frame.droplevel(1)
 
     def __repr__(self) -> str:
         is_single = not is_traced(self) and jnp.ndim(self.forward_causal) == 0

@@ -9,12 +9,14 @@ from typing import Annotated, Any, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array
 
 from mrjax.core.batching import one_at_a_time, spread
 from mrjax.core.checks import InputError
 from mrjax.core.data import is_traced
-from mrjax.core.estimate import Status, first_failure
+from mrjax.core.display import Tabular, frame_of
+from mrjax.core.estimate import Status, first_failure, in_words
 from mrjax.core.multi import MultiData
 from mrjax.core.multi_contract import mv_estimator
 from mrjax.core.options import Count, bind_options
@@ -52,7 +54,7 @@ class Models(NamedTuple):
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, repr=False)
-class ModelAverage:
+class ModelAverage(Tabular):
     """Probabilities are among the models that are not empty, but for `empty_probability`."""
 
     inclusion: Array  # each exposure's marginal inclusion probability
@@ -75,6 +77,15 @@ class ModelAverage:
     @property
     def converged(self) -> Array:
         return self.disagreement <= AGREEMENT
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each exposure."""
+        columns = {name: getattr(self, name) for name in ("inclusion", "beta", "se", "n_snps")}
+        columns |= {"converged": self.converged, "status": in_words(self.status)}
+        return frame_of(columns, self.beta.shape, ["exposure"])
+
+    def _caption(self) -> str:
+        return "ModelAverage"
 
     def __repr__(self) -> str:
         if is_traced(self) or np.ndim(self.status):
