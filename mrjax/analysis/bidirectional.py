@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mrjax.analysis.registry import LD_METHODS, METHODS, Estimator, registry_name
+from mrjax.analysis.registry import LD_METHODS, METHODS, registry_name
 from mrjax.core.batching import batch
 from mrjax.core.checks import MAX_TABLE_ROWS, InputError
 from mrjax.core.contract import fail, require_data
@@ -27,10 +27,11 @@ from mrjax.estimators.direction.correlations import (
 from mrjax.estimators.direction.decisions import Bidirectional, Scale, is_causal
 from mrjax.estimators.direction.instruments import choose_instruments, on_instruments, rows_needed
 from mrjax.estimators.direction.steiger import majority, steiger, steiger_with_votes
+from mrjax.estimators.lhc.fit import lhc_mr
 
 
 class _Method(NamedTuple):
-    estimator: Estimator
+    estimator: Callable[..., Any]
     scale: Scale = "effect"
     # In place of `is_causal`: both flags, from the forward fit's details and a key.
     vote: Callable[[Any, Array], tuple[Array, Array]] | None = None
@@ -44,13 +45,14 @@ DIRECTION_METHODS = {
     "steiger": _Method(steiger, "steiger"),
     "steiger_mv": _Method(steiger_with_votes, "steiger", majority),
     "steiger_prop": _Method(steiger_with_votes, "steiger", lambda votes, _: votes[:2]),
+    "lhc_mr": _Method(lhc_mr, "correlation"),
 }
 ALL_METHODS = (*DIRECTION_METHODS, *(METHODS | LD_METHODS))
 
 
 def bidirectional(
     data: SummaryData,
-    method: str | Estimator = "mr_cml",
+    method: str | Callable[..., Any] = "mr_cml",
     p_threshold: float = 5e-8,
     screen: bool = True,
     level: float = 0.05,
@@ -65,6 +67,7 @@ def bidirectional(
     `data` holds independent SNPs associated with either trait. Those with p < `p_threshold` for a
     trait are its instruments; with `screen`, a SNP that qualifies for both stays only with the
     one that it correlates with more strongly. Steiger's methods use all that qualify for either.
+    LHC-MR selects nothing, and needs the whole genome.
 
     `method` is one of `DIRECTION_METHODS`, a registry name or any estimator, and gets `options`.
     Stacked data are batched, with one of `keys` for each if given. Under a JAX transformation,
@@ -76,13 +79,18 @@ def bidirectional(
     screen = checked("screen", bool, screen) and chosen.scale != "steiger"
     lead = data.shape[:-1]
     keys = jnp.broadcast_to(as_key(key), lead) if keys is None else _each_key(keys, lead)
+    estimator, options = unwrap(chosen.estimator, options)
+    if estimator is lhc_mr:
+        options = {"level": level} | options
+        if len(lead) == 1 and "key" not in options:
+            return batch(lhc_mr, data, keys=keys, **options)
+        return lhc_mr(data, **{"key": key} | options)
 
     both, both_keys, status = _both_ways(data, keys, p_threshold, screen, chosen.scale)
     if max_instruments is None:
         size = rows_needed(both.included)
     else:
         size = checked("max_instruments", Annotated[int, Count(1, MAX_TABLE_ROWS)], max_instruments)
-    estimator, options = unwrap(chosen.estimator, options)
     if chosen.vote:
         options["level"] = level
     own_keys = both_keys if takes_key(estimator) and "key" not in options else None
@@ -97,7 +105,7 @@ def as_bidirectional(method: str | Callable[..., Any]) -> dict[str, Any]:
     return options if function is bidirectional else {"method": method}
 
 
-def _choose(method: str | Estimator) -> _Method:
+def _choose(method: str | Callable[..., Any]) -> _Method:
     if callable(method):
         return DIRECTION_METHODS["steiger"] if method is steiger else _Method(method)
     name = registry_name(method, DIRECTION_METHODS | METHODS)

@@ -26,6 +26,7 @@ from mrjax.core.options import Between, Count, Level, checked, takes_key, unwrap
 from mrjax.estimators.direction.decisions import Bidirectional, is_causal
 from mrjax.estimators.direction.instruments import on_instruments, rows_needed
 from mrjax.estimators.direction.steiger import steiger
+from mrjax.estimators.lhc.fit import lhc_mr
 from mrjax.simulate import DESIGNS, Replicate, Truth
 
 Design = Callable[..., Replicate]
@@ -141,7 +142,7 @@ def _runner(method: Any, level: float) -> Callable[[SummaryData, Array], Any]:
     """`method` as a function of stacked data and their keys."""
     method = (METHODS | LD_METHODS).get(method, method)
     function, options = unwrap(method, {})
-    if isinstance(method, str) or function in (bidirectional, steiger):
+    if isinstance(method, str) or function in (bidirectional, steiger, lhc_mr):
         options = {"level": level} | as_bidirectional(method)
         return lambda data, keys: bidirectional(data, keys=keys, **options)
 

@@ -42,6 +42,7 @@ ASSUMPTIONS = {
     "cd_cml": f"{_PLURALITY} A causal slope between correlations lies within ±1.",
     "cd_ratio": "Every SNP is valid. A causal slope between correlations lies within ±1.",
     "cd_egger": "InSIDE holds. A causal slope between correlations lies within ±1.",
+    "lhc_mr": "Direct effects are 0 or normal, and outweigh those of the one heritable confounder.",
     "steiger": _ONE_WAY,
     "steiger_mv": "Causation runs one way, and most SNPs point that way.",
     "steiger_prop": _ONE_WAY,

@@ -20,6 +20,7 @@ _DIRECTION_TITLES = {
     "cd_cml": "CD-cML",
     "cd_ratio": "CD-Ratio",
     "cd_egger": "CD-Egger",
+    "lhc_mr": "LHC-MR",
     "steiger": "Steiger",
     "steiger_mv": "Steiger-MV",
     "steiger_prop": "Steiger-Prop",

@@ -1,6 +1,7 @@
 """LHC-MR (Darrous, Mounier and Kutalik 2021)."""
 
 from functools import partial
+from operator import itemgetter
 from typing import Annotated, Any, Literal, NamedTuple
 
 import jax
@@ -186,15 +187,17 @@ def _fit(
     origins = draw_starts(jax.random.wrap_key_data(key), starts, found, free)
     steps = free * first_steps(weights.sum())
     summits, counts, basis = maximum.search(rough, fine, origins, steps, reader.effects)
-    refits = maximum.jackknife(fine, included, summits.x[0], basis, blocks)
-    best = maximum.with_derivatives(summits.x[0], fine, tables[1], free)
+    top = jax.tree.map(itemgetter(0), summits)
+    refits = maximum.jackknife(fine, included, top.x, basis, blocks)
+    evidence = maximum.evidence(fine, top, reader.owners(top.x), found.ld_score)
+    best = maximum.with_derivatives(top.x, fine, tables[1], free)
     status = first_failure(
         admission,
         Status.NOT_IDENTIFIED.unless(jnp.isfinite(found.correlation)),
-        Status.NOT_CONVERGED.unless(summits.converged[0]),
+        Status.NOT_CONVERGED.unless(top.converged),
     )
     heights = summits.value + included.sum() * jnp.log(jnp.linalg.det(white))
     summits = summits._replace(value=jnp.where(counts > 0, heights, jnp.nan))
     wrapped = ((jnp.abs(z) > reach).any(axis=0) & (ld is not None)).sum()
-    climbs = Climbs(origins, summits, counts, best, refits)
+    climbs = Climbs(origins, summits, counts, best, refits, evidence)
     return conclusions(reader, climbs, included, wrapped, status, level)

@@ -13,7 +13,7 @@ from mrjax.core.batching import on_cpu
 from mrjax.estimators.lhc.climbing import Summit, climb, natural_basis
 from mrjax.estimators.lhc.independent import Cells
 from mrjax.estimators.lhc.linked import Grid
-from mrjax.estimators.lhc.model import from_coordinates
+from mrjax.estimators.lhc.model import Components, from_coordinates
 
 # The gain in log-likelihood at which to stop, and the most evaluations.
 _SEARCH, _POLISH, _REFIT = (1e-4, 150), (1e-7, 300), (1e-5, 100)
@@ -31,8 +31,10 @@ class Likelihood(NamedTuple):
     whitening: Array
 
     def __call__(self, x: Array) -> Array:
-        model = from_coordinates(x, self.signal).mapped(self.whitening)
-        return self.summary.log_likelihood(model, self.table)
+        return self.of(from_coordinates(x, self.signal))
+
+    def of(self, model: Components) -> Array:
+        return self.summary.log_likelihood(model.mapped(self.whitening), self.table)
 
     def lanes(self, count: int) -> int | None:
         """How many climbs go together. On a CPU one set of FFTs already fills the cache."""
@@ -86,19 +88,30 @@ def _merge_repeats(
 
 def jackknife(
     likelihood: Likelihood, included: Array, best: Array, basis: Array, blocks: int
-) -> Summit:
+) -> Array:
     """The maximum nearest to `best` without each of `blocks` equal runs of the included SNPs."""
     count = included.sum()
     places = jnp.flatnonzero(included, size=len(included))
     steps = np.arange(-(-len(included) // blocks))
 
-    def without(block: Array) -> Summit:
+    def without(block: Array) -> Array:
         ranks = block * count // blocks + steps
         own = likelihood.summary.table(places[ranks], ranks < (block + 1) * count // blocks)
-        return climb(likelihood._replace(table=likelihood.table - own), best, basis, _REFIT)
+        return climb(likelihood._replace(table=likelihood.table - own), best, basis, _REFIT).x
 
-    refits: Summit = jax.lax.map(without, np.arange(blocks), batch_size=likelihood.lanes(blocks))
+    refits: Array = jax.lax.map(without, np.arange(blocks), batch_size=likelihood.lanes(blocks))
     return refits
+
+
+def evidence(likelihood: Likelihood, best: Summit, groups: Array, mean_ld_score: Array) -> Array:
+    """The log-likelihood that is lost if each group of components becomes noise of its variance."""
+    shares, sizes, noise = from_coordinates(best.x, likelihood.signal)
+
+    def as_noise(group: Array) -> Array:
+        removed = sizes * group[:, None]
+        return likelihood.of(Components(shares, sizes - removed, noise + mean_ld_score * removed.T @ removed))
+
+    return jnp.asarray(best.value - jax.lax.map(as_noise, groups))
 
 
 @jax.custom_jvp

@@ -16,7 +16,7 @@ from mrjax.estimators.lhc.climbing import Summit
 from mrjax.estimators.lhc.model import LhcParameters
 from mrjax.estimators.lhc.results import Jackknife, LhcFit, Optima
 
-_LEAST_HERITABILITY_Z = 2.0
+_LEAST_EVIDENCE = 10.0  # in log-likelihood; a component fitted to pure noise gains about 2
 # The parameters that have no meaning unless the forward effect is identified, and the reverse one.
 _NEEDS = np.array([[1, 0, 1, 1, 1, 1, 1, 0, 1, 0, 0, 0], [0, 1, 1, 1, 1, 1, 0, 1, 1, 0, 0, 0]], bool)
 
@@ -38,6 +38,12 @@ class Reader(NamedTuple):
         (xx, xy), (yx, yy), _ = self.sizes(x)[self.labels(x)]
         return jnp.stack([xy / xx, yx / yy])
 
+    def owners(self, x: Array) -> Array:
+        """(2, 3): whether each component is that trait's own, or could change places with it."""
+        labels, sizes = self.labels(x), jnp.abs(self.sizes(x))
+        is_rival = (sizes > sizes[:, ::-1]).T & (np.arange(3) == labels[2])[None]
+        return (np.arange(3)[None] == labels[:2, None]) | (is_rival & ~self.is_labelled)
+
     def parameters(self, x: Array, labels: Array) -> Array:
         components = model.from_coordinates(x, self.signal)
         return jnp.stack(model.to_parameters(components, self.units, labels))
@@ -50,16 +56,17 @@ class Climbs(NamedTuple):
     summits: Summit  # best first
     counts: Array
     best: Array  # the first summit, with its derivatives
-    refits: Summit
+    refits: Array
+    evidence: Array  # for the components that are each trait's own
 
 
 def conclusions(
     reader: Reader, climbs: Climbs, included: Array, wrapped: Array, status: Array, level: Array
 ) -> LhcFit:
-    summits, blocks = climbs.summits, len(climbs.refits.x)
+    summits, blocks = climbs.summits, len(climbs.refits)
     labels = jax.vmap(reader.labels)(summits.x)
     exchanged = jax.vmap(model.relabel)(jax.vmap(reader.sizes)(summits.x), labels)
-    points = climbs.best[None], climbs.refits.x, summits.x, summits.x, climbs.starts
+    points = climbs.best[None], climbs.refits, summits.x, summits.x, climbs.starts
     in_order = np.tile(np.arange(3), (len(labels), 1))
     their_labels = jnp.tile(labels[0], (1 + blocks, 1)), labels, exchanged, in_order
     values = jax.vmap(reader.parameters)(jnp.concatenate(points), jnp.concatenate(their_labels))
@@ -67,9 +74,8 @@ def conclusions(
     (best,), refits, optima, relabelled, starts = jnp.split(values, ends)
 
     se = jackknife_se(refits)
-    strength = _heritability_z(reader, climbs, labels[0])
-    is_identified = (jnp.abs(best[:2]) < 1) & (strength > _LEAST_HERITABILITY_Z)
-    details = Jackknife(refits[:, :2].T, jax.vmap(count_jumps, 1)(refits[:, :2]), strength)
+    is_identified = (jnp.abs(best[:2]) < 1) & (climbs.evidence > _LEAST_EVIDENCE)
+    details = Jackknife(refits[:, :2].T, jax.vmap(count_jumps, 1)(refits[:, :2]), climbs.evidence)
     n_snps, own = jnp.tile(included.sum(), 2), Status.NOT_IDENTIFIED.unless(is_identified)
     both = Estimate(best[:2], se[:2], n_snps, details, own)
     both = jax.vmap(conclude, (0, 0, None))(both, n_snps, status)
@@ -103,16 +109,3 @@ def count_jumps(refits: Array) -> Array:
     centred = ordered - jnp.where(is_low, ordered.mean(where=is_low), ordered.mean(where=~is_low))
     smaller = jnp.minimum(is_low.sum(), (~is_low).sum())
     return jnp.where(gaps.max() > 2 * jackknife_se(centred), smaller, 0)
-
-
-def _heritability_z(reader: Reader, climbs: Climbs, labels: Array) -> Array:
-    """For each trait, the variance from the components that could be its own, over its error.
-
-    The sum holds steady where the fit is unsure how to divide it between the trait and U.
-    """
-    points = jnp.concatenate([climbs.summits.x[:1], climbs.refits.x])
-    variances = jax.vmap(reader.sizes)(points)[:, labels] ** 2
-    confounder = variances[0, 2]
-    is_own = jnp.vstack([np.eye(2), (confounder > confounder[::-1]) & ~reader.is_labelled])
-    own = (variances * is_own[None]).sum(axis=1)
-    return own[0] / jackknife_se(own[1:])

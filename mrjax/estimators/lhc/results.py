@@ -18,7 +18,7 @@ class Jackknife(NamedTuple):
 
     refits: Array  # (blocks,): the effect without each block
     jumps: Array  # how many of them form a cluster apart from the others
-    heritability_z: Array  # for the cause's heritability that is not by way of the other trait
+    evidence: Array  # the log-likelihood that the cause's own SNPs add; 10 are needed
 
 
 class Optima(NamedTuple):

@@ -24,6 +24,7 @@ class Moments(NamedTuple):
     correlation: Array
     signal: Array  # the root of each trait's mean z² beyond its noise, for an LD score of 1
     tagged: Array  # the mean number of variants that a SNP tags
+    ld_score: Array  # its mean
 
 
 def moments(z: Array, weights: Array, tagged: Array | float = 1, variance: Array | float = 1) -> Moments:
@@ -40,8 +41,8 @@ def moments(z: Array, weights: Array, tagged: Array | float = 1, variance: Array
     # Polygenic signal inflates the bulk, and may be all of it that lies above 1.
     variances = jnp.minimum(jnp.diag(bulk), (1 + jnp.diag(bulk)) / 2)
     excess = jnp.maximum(jnp.diag(total) - variances, _LEAST_EXCESS)
-    signal = jnp.sqrt(excess / (weights * tagged * variance).sum())
-    return Moments(variances, correlation, signal, (weights * tagged).sum())
+    ld_score, mean_tagged = (weights * tagged * variance).sum(), (weights * tagged).sum()
+    return Moments(variances, correlation, jnp.sqrt(excess / ld_score), mean_tagged, ld_score)
 
 
 def draw_starts(key: Array, count: int, found: Moments, free: Array) -> Array:
