@@ -21,7 +21,7 @@ from mrjax.estimators.lhc import independent, linked, maximum, model
 from mrjax.estimators.lhc.local_ld import Description, LocalLD
 from mrjax.estimators.lhc.maximum import Likelihood
 from mrjax.estimators.lhc.model import LhcParameters
-from mrjax.estimators.lhc.reading import Climbs, Reader, conclusions
+from mrjax.estimators.lhc.reading import LEAST_EVIDENCE, Climbs, Reader, conclusions
 from mrjax.estimators.lhc.results import LhcFit
 from mrjax.estimators.lhc.starts import draw_starts, first_steps, moments
 
@@ -188,8 +188,9 @@ def _fit(
     steps = free * first_steps(weights.sum())
     summits, counts, basis = maximum.search(rough, fine, origins, steps, reader.effects)
     top = jax.tree.map(itemgetter(0), summits)
-    refits = maximum.jackknife(fine, included, top.x, basis, blocks)
     evidence = maximum.evidence(fine, top, reader.owners(top.x), found.ld_score)
+    is_heritable = (evidence > LEAST_EVIDENCE).any()
+    refits = maximum.jackknife(fine, included, top.x, basis, blocks, is_heritable)
     best = maximum.with_derivatives(top.x, fine, tables[1], free)
     status = first_failure(
         admission,

@@ -87,9 +87,12 @@ def _merge_repeats(
 
 
 def jackknife(
-    likelihood: Likelihood, included: Array, best: Array, basis: Array, blocks: int
+    likelihood: Likelihood, included: Array, best: Array, basis: Array, blocks: int, wanted: Array
 ) -> Array:
-    """The maximum nearest to `best` without each of `blocks` equal runs of the included SNPs."""
+    """The maximum nearest to `best` without each of `blocks` equal runs of the included SNPs.
+
+    Unless they are `wanted`, all stay at `best`.
+    """
     count = included.sum()
     places = jnp.flatnonzero(included, size=len(included))
     steps = np.arange(-(-len(included) // blocks))
@@ -97,7 +100,7 @@ def jackknife(
     def without(block: Array) -> Array:
         ranks = block * count // blocks + steps
         own = likelihood.summary.table(places[ranks], ranks < (block + 1) * count // blocks)
-        return climb(likelihood._replace(table=likelihood.table - own), best, basis, _REFIT).x
+        return climb(likelihood._replace(table=likelihood.table - own), best, basis * wanted, _REFIT).x
 
     refits: Array = jax.lax.map(without, np.arange(blocks), batch_size=likelihood.lanes(blocks))
     return refits

@@ -16,7 +16,7 @@ from mrjax.estimators.lhc.climbing import Summit
 from mrjax.estimators.lhc.model import LhcParameters
 from mrjax.estimators.lhc.results import Jackknife, LhcFit, Optima
 
-_LEAST_EVIDENCE = 10.0  # in log-likelihood; a component fitted to pure noise gains about 2
+LEAST_EVIDENCE = 10.0  # in log-likelihood; a component fitted to pure noise gains about 2
 # The parameters that have no meaning unless the forward effect is identified, and the reverse one.
 _NEEDS = np.array([[1, 0, 1, 1, 1, 1, 1, 0, 1, 0, 0, 0], [0, 1, 1, 1, 1, 1, 0, 1, 1, 0, 0, 0]], bool)
 
@@ -74,7 +74,7 @@ def conclusions(
     (best,), refits, optima, relabelled, starts = jnp.split(values, ends)
 
     se = jackknife_se(refits)
-    is_identified = (jnp.abs(best[:2]) < 1) & (climbs.evidence > _LEAST_EVIDENCE)
+    is_identified = (jnp.abs(best[:2]) < 1) & (climbs.evidence > LEAST_EVIDENCE)
     details = Jackknife(refits[:, :2].T, jax.vmap(count_jumps, 1)(refits[:, :2]), climbs.evidence)
     n_snps, own = jnp.tile(included.sum(), 2), Status.NOT_IDENTIFIED.unless(is_identified)
     both = Estimate(best[:2], se[:2], n_snps, details, own)
