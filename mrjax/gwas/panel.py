@@ -67,6 +67,15 @@ class Panel:
     def people(self) -> int:
         return len(self._founders)
 
+    @property
+    def names(self) -> "pd.Series[str]":
+        return self._bim["snp"]
+
+    def chromosomes(self) -> Iterator[Rows]:
+        """The rows of each chromosome, in order of position."""
+        for _, rows in self._bim.groupby("chrom", observed=True)["pos"]:
+            yield rows.sort_values(kind="stable").index.to_numpy()
+
     def __repr__(self) -> str:
         return f"Panel({self.name!r}: {len(self._bim):,} variants, {self.people:,} founders)"
 
@@ -154,6 +163,14 @@ class Panel:
         r *= np.outer(scale, scale)
         np.fill_diagonal(r, 1)
         return r
+
+    def normalised(self, rows: Rows) -> tuple[Floats, NDArray[np.float32]]:
+        """Frequencies, and counts scaled so that their products sum to `imputed_r`'s values."""
+        counts = np.concatenate(list(self._blocks(rows)))
+        frequencies = _frequencies(counts)
+        centred = np.where(counts < 0, 0, counts - 2 * frequencies[:, None].astype(np.float32))
+        lengths = np.linalg.norm(centred, axis=1, keepdims=True)
+        return frequencies, centred / np.where(lengths, lengths, 1)
 
     def _blocks(self, rows: Rows) -> Iterator[NDArray[np.int8]]:
         """Allele counts, a variant to a row and negative where missing, in bounded pieces."""

@@ -19,7 +19,7 @@ from jax import Array
 from mrjax.estimators.lhc.model import Components
 
 _SUBSETS = np.array(list(itertools.product([0.0, 1.0], repeat=3)))
-_FEWEST_CELLS, _MOST_CELLS = 256, 8192
+_FEWEST_CELLS, _MOST_CELLS = 256, 16_384
 # Cells are even in asinh(z/4), out to |z| = 490: 10 each way fit `_FEWEST_CELLS` whatever the data.
 _KNEE, _REACH = 4.0, 5.5
 _DIVISIONS = np.round(10 * 1.2 ** np.arange(20))
@@ -43,7 +43,7 @@ class Cells(NamedTuple):
 def cells(z: Array, included: Array) -> tuple[Cells, Cells]:
     """The finest grids whose occupied cells fit a table for the search, and one for the estimates.
 
-    They have √snps and 4 √snps cells, so that the error stays the same share of a standard error.
+    They have √snps and 8 √snps cells, so that the error stays the same share of a standard error.
     """
     warped = jnp.clip(jnp.arcsinh(z / _KNEE) / _REACH, -1, 1)
     width = 2 * int(_DIVISIONS[-1]) + 1
@@ -60,7 +60,7 @@ def cells(z: Array, included: Array) -> tuple[Cells, Cells]:
         number, occupied = place(jnp.where(counts <= capacity, _DIVISIONS, 0).max())
         return Cells(jnp.cumsum(occupied)[number] - 1, terms, jnp.zeros((capacity, 4)))
 
-    rough, fine = np.clip(np.array([1, 4]) * math.isqrt(z.shape[1]), _FEWEST_CELLS, _MOST_CELLS)
+    rough, fine = np.clip(np.array([1, 8]) * math.isqrt(z.shape[1]), _FEWEST_CELLS, _MOST_CELLS)
     return within(int(rough)), within(int(fine))
 
 

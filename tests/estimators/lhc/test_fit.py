@@ -1,0 +1,168 @@
+"""LHC-MR's estimates, errors, optima and refusals."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import mrjax as mr
+from experiments.darrous_2021.genomes import TRUTH, draw_genome, draw_ld
+from tests.estimators.lhc.genome import DESIGN, QUICK, SNPS, fitted, genome
+
+quick = partial(mr.lhc_mr, **QUICK)
+
+
+def effects(fit):
+    return np.array([fit.forward.beta, fit.reverse.beta])
+
+
+def errors(fit):
+    return np.array([fit.forward.se, fit.reverse.se])
+
+
+def test_every_parameter_of_independent_snps_is_recovered():
+    scale = np.sqrt(SNPS * DESIGN["confounder_share"] * DESIGN["confounder_variance"])
+    truth = [0.3, -0.2, 0.2, 0.3, 0.3 * scale, 0.25 * scale, 0.01, 0.015, 0.01, 1, 1, 0]
+
+    table = fitted().parameter_table()
+
+    assert (abs(table["estimate"] - truth) < 3 * table["se"]).all()
+    assert (errors(fitted()) < 0.02).all()
+    assert fitted().forward_causal
+    assert fitted().reverse_causal
+
+
+def test_the_estimate_and_its_refits_are_maxima_of_the_likelihood_of_every_snp():
+    data, fit = genome(), fitted()
+
+    @jax.jit
+    def scores(parameters):
+        each = partial(mr.lhc_log_density, data)
+        return jnp.array(jax.jacfwd(each)(parameters)), each(parameters).sum()
+
+    each, height = jax.device_get(scores(fit.parameters))
+    covariance = np.linalg.inv(each @ each.T)
+    sds = np.sqrt(covariance.diagonal())
+    shifts = -covariance @ each.reshape(12, QUICK["blocks"], -1).sum(axis=2)
+
+    distance = abs(covariance @ each.sum(axis=1)) / sds
+    assert (distance[:2] < 0.02).all()
+    assert (distance < 0.1).all()
+    assert fit.log_likelihood == pytest.approx(height, abs=3)  # what the cells lose
+    for way, estimate in enumerate((fit.forward, fit.reverse)):
+        assert np.corrcoef(estimate.details.refits, shifts[way])[0, 1] > 0.95
+        assert estimate.se == pytest.approx(np.sqrt(39 * estimate.details.refits.var()))
+        assert estimate.se == pytest.approx(sds[way], rel=0.3)
+        assert estimate.details.jumps == 0
+
+
+def test_the_confounder_can_change_places_with_a_trait_at_no_cost():
+    data, optima = genome(), fitted().optima()
+    first, twin = (mr.LhcParameters(*row) for row in optima.to_numpy()[:2, -12:])
+
+    assert optima["labels"][:2].tolist() == ["preferred", "exchanged"]
+    assert optima["starts"][optima["labels"] == "preferred"].sum() == QUICK["starts"]
+    assert optima["log_likelihood"].is_monotonic_decreasing
+    np.testing.assert_allclose(first, fitted().parameters)
+    assert max(abs(twin.forward - first.forward), abs(twin.reverse - first.reverse)) > 0.3
+    np.testing.assert_allclose(*(mr.lhc_log_density(data, one) for one in (first, twin)))
+
+
+def test_units_and_allele_coding_change_nothing_and_swapping_the_traits_swaps_the_effects():
+    data = genome()
+    bx, sx, by, sy = map(np.asarray, data.effects)
+    signs = np.random.default_rng(0).choice([-1, 1], SNPS)
+    recoded = mr.SummaryData(1e4 * signs * bx, 1e4 * sx, signs * by / 50, sy / 50, 8e4, 5e4)
+
+    np.testing.assert_allclose(effects(quick(recoded)), effects(fitted()), atol=1e-5)
+    np.testing.assert_allclose(effects(quick(data.swap()))[::-1], effects(fitted()), atol=1e-4)
+
+
+def test_shared_participants_go_to_the_cross_intercept_and_not_to_the_effects():
+    data, truth = mr.simulate.heritable_confounder(1, **DESIGN | {"forward": 0.0})
+    bx, sx, by, sy = map(np.asarray, data.effects)
+    error_x, error_y = (bx - truth.beta_exposure) / sx, (by - truth.beta_outcome) / sy
+    shared = truth.beta_outcome + sy * (0.8 * error_x + 0.6 * error_y)
+
+    fit = quick(data.replace(beta_outcome=shared))
+
+    assert (abs(effects(fit) - [0, -0.2]) < 3 * errors(fit)).all()
+    assert fit.parameters.cross_intercept == pytest.approx(0.8, abs=0.03)
+
+
+def test_a_trait_with_no_snps_of_its_own_has_no_identified_effect():
+    fit = quick(genome(outcome_variance=0.0, confounder_variance=0.0))
+
+    assert abs(fit.forward.beta - 0.3) < 3 * fit.forward.se
+    assert fit.reverse.status == mr.Status.NOT_IDENTIFIED
+    assert np.isnan([fit.reverse.beta, fit.parameters.reverse]).all()
+    assert not fit.reverse_causal
+
+
+def test_leaving_out_the_confounder_biases_the_effects_and_lowers_the_likelihood():
+    fit = quick(genome(), confounder="none")
+
+    assert fit.parameters.confounder_on_exposure == fit.parameters.confounder_on_outcome == 0
+    assert fit.log_likelihood < fitted().log_likelihood - 20
+    assert fit.forward.beta > 0.3 + 2 * fit.forward.se
+    assert set(fit.optima()["labels"]) == {"preferred"}
+
+
+def test_bidirectional_runs_it_on_every_snp():
+    fit = mr.bidirectional(genome(), "lhc_mr", **QUICK)
+
+    np.testing.assert_array_equal(effects(fit), effects(fitted()))
+    assert fit.forward.n_snps == SNPS
+
+
+def test_in_a_batch_padding_changes_nothing_and_a_failure_stays_alone():
+    whole, few = genome(), jax.tree.map(lambda x: x[:500] if x.ndim else x, genome())
+    stacked = mr.stack([whole, few, whole, whole.replace(n_outcome=np.nan)], size=SNPS + 100)
+    spoilt = np.where(stacked.mask, stacked.beta_outcome, np.nan)
+    spoilt[2, 7] = np.inf
+
+    keys = jnp.stack([jax.random.key(0)] * 4)
+    fits = mr.bidirectional(stacked.replace(beta_outcome=spoilt), "lhc_mr", keys=keys, **QUICK)
+
+    failures = [mr.Status.TOO_FEW_SNPS, mr.Status.INVALID_INPUT, mr.Status.NO_SAMPLE_SIZE]
+    assert fits.reverse.status.tolist() == [0, *failures]
+    assert np.isnan(np.array(fits.parameters)[:, 1:]).all()
+    np.testing.assert_allclose(effects(fits)[:, 0], effects(fitted()), atol=1e-4)
+    np.testing.assert_allclose(errors(fits)[:, 0], errors(fitted()), rtol=0.01)
+
+
+def test_every_parameter_of_snps_in_ld_is_recovered():
+    tagged, sd = draw_ld(60_000)
+    ld = mr.LocalLD(tagged, sd, classes=8)
+
+    fit = mr.lhc_mr(draw_genome(tagged, sd), local_ld=ld, starts=4, blocks=50, z_range=16)
+
+    table = fit.parameter_table()
+    assert (abs(table["estimate"] - np.array(TRUTH)) < 3 * table["se"] + 1e-12).all()
+    assert (errors(fit) < 0.04).all()
+
+
+def test_too_few_snps_and_selected_snps_are_refused():
+    data = genome()
+    is_significant = abs(data.beta_exposure / data.se_exposure) > 0.6
+
+    with pytest.raises(mr.InputError, match="LHC-MR needs at least 10,000 SNPs.* has 9,000"):
+        mr.lhc_mr(data.replace(mask=np.arange(SNPS) < 9000))
+    with pytest.raises(mr.InputError, match="already selected on significance"):
+        mr.bidirectional(data.replace(mask=is_significant), "lhc_mr")
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({"n_outcome": None}, {}, "sample size of each trait"),
+        ({}, {"local_ld": mr.LocalLD([1], [1])}, "each of the 20,000 rows"),
+        ({}, {"starts": 0}, "starts must be a whole number"),
+        ({}, {"confounder": "yes"}, "confounder must be one of"),
+    ],
+)
+def test_bad_arguments_are_refused(changes, options, message):
+    with pytest.raises(mr.InputError, match=message):
+        mr.lhc_mr(genome().replace(**changes), **options)
