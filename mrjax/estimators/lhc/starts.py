@@ -1,6 +1,5 @@
 """Where the search starts, from the moments of the z-scores."""
 
-import math
 from typing import NamedTuple
 
 import jax
@@ -14,14 +13,15 @@ from mrjax.estimators.lhc.model import CONFOUNDER_SHARE, noise_coordinates, shar
 POLYGENIC_SHARE = 0.1
 
 _LEAST_EXCESS = 0.01
-_CAUSAL_TAGS = math.log(3e-4), math.log(0.1)  # the range of the starts' causal variants per SNP
+_ONE_TRAIT = 0.999  # the correlation of all the z-scores
+_MOST_CAUSAL_TAGS, _SPAN = 3.0, 300.0  # the starts' shares span this ratio, below both limits
 # The ranges of the sizes of X and Y, and of U's length, in units of each trait's signal.
 _LOWEST, _HIGHEST = np.array([[0.5, -0.5, -0.5, 0.5, 0.05]]), np.array([[1, 0.5, 0.5, 1, 0.6]])
 
 
 class Moments(NamedTuple):
     variances: Array  # of the noise
-    correlation: Array
+    correlation: Array  # NaN if the two GWAS are all but the same
     signal: Array  # the root of each trait's mean z² beyond its noise, for an LD score of 1
     tagged: Array  # the mean number of variants that a SNP tags
     ld_score: Array  # its mean
@@ -37,7 +37,8 @@ def moments(z: Array, weights: Array, tagged: Array | float = 1, variance: Array
     kernel = invert(2 * total)
     near = weights / jnp.maximum(tagged * variance, 1) * jnp.exp(-(z * (kernel @ z)).sum(0) / 2)
     bulk = invert(invert((z * near[None]) @ z.T / near.sum()) - kernel)
-    correlation = jnp.clip(bulk[0, 1] / jnp.sqrt(bulk[0, 0] * bulk[1, 1]), -0.99, 0.99)
+    overall, correlation = (part[0, 1] / jnp.sqrt(part[0, 0] * part[1, 1]) for part in (total, bulk))
+    correlation = jnp.where(jnp.abs(overall) < _ONE_TRAIT, correlation, jnp.nan)
     # Polygenic signal inflates the bulk, and may be all of it that lies above 1.
     variances = jnp.minimum(jnp.diag(bulk), (1 + jnp.diag(bulk)) / 2)
     excess = jnp.maximum(jnp.diag(total) - variances, _LEAST_EXCESS)
@@ -48,8 +49,8 @@ def moments(z: Array, weights: Array, tagged: Array | float = 1, variance: Array
 def draw_starts(key: Array, count: int, found: Moments, free: Array) -> Array:
     """(count, coordinates), at random where they are `free`; U's directions are evenly spread."""
     draws = jax.random.uniform(key, (count, 8))
-    low, high = _CAUSAL_TAGS
-    shares = jnp.clip(jnp.exp(low + (high - low) * draws[:, :3]) / found.tagged, 3e-6, 0.1)
+    highest = jnp.minimum(_MOST_CAUSAL_TAGS / found.tagged, POLYGENIC_SHARE)
+    shares = jnp.maximum(highest * _SPAN ** -draws[:, :3], 3e-6)
     direct, length = jnp.split(_LOWEST + (_HIGHEST - _LOWEST) * draws[:, 3:], [4], axis=1)
     angles = np.pi * ((np.arange(count) + 0.75) / count - 0.5)
     confounder = length * np.column_stack([np.cos(angles), np.sin(angles)])

@@ -101,6 +101,14 @@ def test_a_trait_with_no_snps_of_its_own_has_no_identified_effect():
     assert not fit.reverse_causal
 
 
+def test_one_gwas_given_twice_is_not_identified():
+    data = genome()
+
+    fit = quick(data.replace(beta_outcome=data.beta_exposure, se_outcome=data.se_exposure))
+
+    assert fit.forward.status == fit.reverse.status == mr.Status.NOT_IDENTIFIED
+
+
 def test_leaving_out_the_confounder_biases_the_effects_and_lowers_the_likelihood():
     fit = quick(genome(), confounder="none")
 
