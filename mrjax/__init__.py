@@ -31,6 +31,9 @@ from mrjax.diagnostics.frequencies import compare_frequencies
 from mrjax.diagnostics.heterogeneity import cochran_q, rucker_q, snp_influence
 from mrjax.diagnostics.overlap import overlap_from_intercept, overlap_from_nulls
 from mrjax.diagnostics.strength import strength
+from mrjax.estimators.cause.cause import cause, cause_sensitivity
+from mrjax.estimators.cause.nuisance import CauseNuisance, cause_nuisance
+from mrjax.estimators.cause.result import Cause
 from mrjax.estimators.cml import cml, cml_path
 from mrjax.estimators.direction.correlations import to_correlations
 from mrjax.estimators.direction.decisions import Bidirectional
@@ -88,6 +91,8 @@ __all__ = [
     "METHODS",
     "MV_METHODS",
     "Bidirectional",
+    "Cause",
+    "CauseNuisance",
     "DataWarning",
     "Estimate",
     "ExclusionWarning",
@@ -110,6 +115,9 @@ __all__ = [
     "batch",
     "bidirectional",
     "bidirectional_study",
+    "cause",
+    "cause_nuisance",
+    "cause_sensitivity",
     "clump",
     "cml",
     "cml_path",

@@ -6,6 +6,7 @@ from functools import partial
 from mrjax.simulate.genome_wide import heritable_confounder
 from mrjax.simulate.one_way import polygenic
 from mrjax.simulate.replicate import Replicate, Truth, design
+from mrjax.simulate.shared_factor import shared_factor
 from mrjax.simulate.two_traits import bidirectional, bidirectional_individual
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "design",
     "heritable_confounder",
     "polygenic",
+    "shared_factor",
 ]
 
 DESIGNS: dict[str, Callable[..., Replicate]] = {

@@ -1,0 +1,1 @@
+"""CAUSE: a causal effect told apart from a shared heritable factor (Morrison et al. 2020)."""
