@@ -38,11 +38,12 @@ def require_genome_wide(data: SummaryData, method: str, min_snps: int = MIN_SNPS
     if len(data.shape) > 1 or is_traced(data):
         return
     remedy = "Give the whole GWAS of both traits, not a list of instruments or of top hits."
-    status = genome_wide_status(data, min_snps)
+    with jax.ensure_compile_time_eval():  # concrete data may be used under a caller's `jit`
+        status, count = int(genome_wide_status(data, min_snps)), int(data.n_snps)
     if status == Status.TOO_FEW_SNPS:
         raise InputError(
             f"{method} needs at least {min_snps:,} SNPs from across the genome, but has "
-            f"{int(data.n_snps):,}. {remedy}"
+            f"{count:,}. {remedy}"
         )
     if status == Status.PRESELECTED:
         raise InputError(

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Annotated, Any, cast
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -12,7 +15,7 @@ from jax.scipy.special import ndtri
 
 from mrjax.core.batching import one_at_a_time, spread
 from mrjax.core.checks import InputError
-from mrjax.core.contract import estimator, require_data
+from mrjax.core.contract import conclude, estimator, require_data
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Status, first_failure
 from mrjax.core.options import Between, bind_options
@@ -20,12 +23,14 @@ from mrjax.core.tails import Z_95
 from mrjax.estimators.cause.grid import CAUSAL_CELLS, SHARING_CELLS, Priors, posterior
 from mrjax.estimators.cause.likelihood import GROUP, Instruments
 from mrjax.estimators.cause.model import Scores
-from mrjax.estimators.cause.nuisance import CauseNuisance, cause_nuisance, checked_nuisance
+from mrjax.estimators.cause.nuisance import COMPONENTS, CauseNuisance, as_arrays, cause_nuisance
 from mrjax.estimators.cause.result import Cause, CauseDetails, Comparison, Model
 
 P_THRESHOLD = 1e-3
 MIN_INSTRUMENTS, MAX_INSTRUMENTS = 5, 50_000
 Q_BETAS = (2.0, 10.0, 100.0)
+
+_STRONG = -NormalDist().inv_cdf(P_THRESHOLD / 2)
 
 Threshold = Annotated[float, Between(1e-300, 1, closed=True)]
 Shape = Annotated[float, Between(0.5, 10_000, closed=True)]
@@ -63,7 +68,7 @@ def cause(
     if len(data.shape) > 2:
         raise InputError(f"cause takes one data set or one stack of them; got shape {data.shape}.")
     nuisance = cause_nuisance(data) if nuisance is None else nuisance
-    own = vars(checked_nuisance(nuisance, data.shape[:-1]))
+    own = as_arrays(nuisance, data.shape[:-1])
     if len(data.shape) == 1:
         return _cause(data, **own, **options)
     return spread(_cause, data, own, options, chunk_size=1)
@@ -92,69 +97,88 @@ def cause_sensitivity(
     return table
 
 
+def _cause(data: SummaryData, **options: Any) -> Cause:
+    """Three programs, so that the large one has one shape, and is compiled once for all data."""
+    chosen = _choose(data, **options)
+    return cast(Cause, _report(chosen, _fit(chosen.instruments, chosen.priors)))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Chosen:
+    selected: Array
+    places: Array  # the row of each instrument
+    instruments: Instruments
+    priors: Priors
+    nuisance: CauseNuisance
+    status: Array
+
+
 @estimator(min_snps=MIN_INSTRUMENTS)
-def _cause(
+def _choose(
     data: SummaryData,
     *,
-    sd_exposure: Any,
-    sd_outcome: Any,
-    weights: Any,
+    mixture: Any,
     overlap: Any,
     status: Any,
     p_threshold: Any,
     q_alpha: Any,
     q_beta: Any,
     prior_sd: Any,
-) -> Cause:
-    size = jnp.abs(data.beta_exposure / data.se_exposure)
-    selected = data.included & (size >= -ndtri(p_threshold / 2))
-    is_strong = selected & (size >= -ndtri(P_THRESHOLD / 2))
+) -> _Chosen:
+    snps = Scores.of(data)
+    selected = data.included & (jnp.abs(snps.x) >= -ndtri(p_threshold / 2))
+    is_strong = selected & (jnp.abs(snps.x) >= _STRONG)
     if prior_sd is None:
         ratios = data.beta_outcome / jnp.where(is_strong, data.beta_exposure, jnp.inf)
         prior_sd = jnp.abs(ratios).max() / Z_95
-    status = first_failure(
+    priors = Priors(*(jnp.asarray(value, float) for value in (prior_sd, q_alpha, q_beta)))
+
+    places = jnp.nonzero(selected, size=MAX_INSTRUMENTS, fill_value=jnp.argmax(selected))[0]
+    counts = (jnp.arange(MAX_INSTRUMENTS) < selected.sum()).astype(float)
+    room = max(COMPONENTS - mixture.shape[1], -mixture.shape[1] % GROUP)
+    instruments = Instruments(
+        snps.take(places)._replace(counts=counts).in_blocks(GROUP),
+        jnp.pad(mixture, [(0, 0), (0, room)]).reshape(3, -1, GROUP).swapaxes(0, 1),
+        overlap,
+    )
+    verdict = first_failure(
         status,
         Status.TOO_FEW_SNPS.unless(is_strong.sum() >= MIN_INSTRUMENTS),
         Status.TOO_MANY_SNPS.unless(selected.sum() <= MAX_INSTRUMENTS),
         Status.NOT_IDENTIFIED.unless(prior_sd > 0),
     )
-    nuisance = CauseNuisance(sd_exposure, sd_outcome, weights, overlap, status)
-    priors = Priors(*(jnp.asarray(value, float) for value in (prior_sd, q_alpha, q_beta)))
-    return one_at_a_time(_fit)(Scores.of(data), selected, nuisance, priors)
+    nuisance = CauseNuisance(mixture[0], mixture[1], mixture[2], overlap, status)
+    return _Chosen(selected, places, instruments, priors, nuisance, verdict)
 
 
-def _fit(snps: Scores, selected: Array, nuisance: CauseNuisance, priors: Priors) -> Cause:
-    count, rows = selected.sum(), len(selected)
-    places = jnp.nonzero(
-        selected, size=min(rows, MAX_INSTRUMENTS), fill_value=jnp.argmax(selected)
-    )[0]
-    counts = (jnp.arange(len(places)) < count) & (nuisance.status == Status.OK)
-    mixture = jnp.stack([nuisance.sd_exposure, nuisance.sd_outcome, nuisance.weights])
-    mixture = jnp.pad(mixture, [(0, 0), (0, -mixture.shape[1] % GROUP)])
-    instruments = Instruments(
-        snps.take(places)._replace(counts=counts.astype(float)).in_blocks(GROUP),
-        mixture.reshape(3, -1, GROUP).swapaxes(0, 1),
-        jnp.asarray(nuisance.overlap),
-    )
+@jax.jit
+@one_at_a_time
+def _fit(instruments: Instruments, priors: Priors) -> tuple[list[Model], Array]:
+    """The three models, with values for each instrument, and whether the grids resolved them."""
+    elpd = instruments.predict_null()
+    models, is_resolved = [Model(None, None, None, elpd, jnp.zeros_like(elpd))], jnp.array(True)
+    for cells in (SHARING_CELLS, CAUSAL_CELLS):
+        grid, resolved = posterior(instruments, priors, cells)
+        theta, eta, q = grid.marginals()
+        elpd, shared = instruments.predict(*grid.nodes, grid.log_mass)
+        models.append(Model(theta if cells is CAUSAL_CELLS else None, eta, q, elpd, shared))
+        is_resolved &= resolved
+    return models, is_resolved
+
+
+@jax.jit
+def _report(chosen: _Chosen, fitted: tuple[list[Model], Array]) -> Any:
+    selected, count = chosen.selected, chosen.selected.sum()
 
     def by_row(values: Array) -> Array:
-        return jnp.zeros(rows).at[places].add(jnp.where(counts, values[: len(places)], 0))
+        values = jnp.where(jnp.arange(MAX_INSTRUMENTS) < count, values, 0)
+        return jnp.zeros(selected.shape).at[chosen.places].add(values)
 
-    def fit(cells: tuple[int, int, int]) -> tuple[Model, Array]:
-        grid, is_resolved = posterior(instruments, priors, cells)
-        elpd, shared = instruments.predict(*grid.nodes, grid.log_mass)
-        return Model(
-            *grid.marginals(), by_row(elpd - math.log(2 * math.pi)), by_row(shared)
-        ), is_resolved
-
-    null = Model(
-        None,
-        None,
-        None,
-        by_row(instruments.predict_null() - math.log(2 * math.pi)),
-        jnp.zeros(rows),
+    null, sharing, causal = (
+        model._replace(elpd=by_row(model.elpd - math.log(2 * math.pi)), shared=by_row(model.shared))
+        for model in fitted[0]
     )
-    (sharing, first), (causal, second) = fit(SHARING_CELLS), fit(CAUSAL_CELLS)
     gaps = jnp.stack(
         [null.elpd - sharing.elpd, null.elpd - causal.elpd, sharing.elpd - causal.elpd]
     )
@@ -162,8 +186,10 @@ def _fit(snps: Scores, selected: Array, nuisance: CauseNuisance, priors: Priors)
     squares = (gaps - delta[:, None] / count) ** 2 @ selected
     comparison = Comparison(delta, jnp.sqrt(squares * count / (count - 1)))
     details = CauseDetails(
-        null, sharing._replace(theta=None), causal, comparison, selected, priors.sd, nuisance
+        null, sharing, causal, comparison, selected, chosen.priors.sd, chosen.nuisance
     )
-    status = first_failure(nuisance.status, Status.NOT_CONVERGED.unless(first & second))
     assert causal.theta is not None
-    return Cause(causal.theta.median, causal.theta.sd, count, details, status)
+    status = Status.NOT_CONVERGED.unless(fitted[1])
+    return conclude(
+        Cause(causal.theta.median, causal.theta.sd, count, details, status), count, chosen.status
+    )

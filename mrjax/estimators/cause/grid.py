@@ -1,7 +1,7 @@
 """The posterior of (θ, θ + η, q) by the midpoint rule, on axes that adapt to it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -12,11 +12,12 @@ from jax.scipy.special import ndtri
 from mrjax.core.solver import unless_differentiated
 from mrjax.estimators.cause.likelihood import Instruments
 
-# Cells for θ, θ + η and logit q. The sharing model has θ = 0, and can afford more for the others.
-CAUSAL_CELLS, SHARING_CELLS = (40, 64, 24), (1, 128, 64)
+# Cells for θ, θ + η and q. The sharing model has θ = 0, and can afford more for the others.
+CAUSAL_CELLS, SHARING_CELLS = (48, 64, 32), (1, 128, 64)
 
-_LOGIT_RANGE = 24.0
 _TEMPERATURES = np.array([64.0, 12.0, 3.0])  # early rounds also explore modes that look poor
+_POINTS = 128
+_LENT = 0.3
 _MAX_ROUNDS = 14
 _HEAVIEST_CELL = 0.3
 
@@ -69,34 +70,41 @@ def _quantile(probability: Array, points: Array, cdf: Array) -> Array:
 
 
 class Grid(NamedTuple):
-    edges: tuple[Array, ...]  # of logit q, θ and θ + η
+    edges: tuple[Array, ...]  # of the t of `_share`, of θ and θ + η
     log_mass: Array
 
     @property
     def nodes(self) -> tuple[Array, Array, Array]:
         """θ, θ + η and q in the middle of each cell."""
-        logits, thetas, slopes = map(_middles, self.edges)
-        return thetas, slopes, jax.nn.sigmoid(logits)
+        ts, thetas, slopes = map(_middles, self.edges)
+        return thetas, slopes, _share(ts)
 
     def log_margins(self) -> list[Array]:
         return [jax.nn.logsumexp(self.log_mass, others) for others in ((1, 2), (0, 2), (0, 1))]
 
     def marginals(self) -> tuple[Marginal, Marginal, Marginal]:
         """Of θ, η and q."""
-        (thetas, slopes, q), (logit_edges, theta_edges, slope_edges) = self.nodes, self.edges
+        (thetas, slopes, q), (t_edges, theta_edges, slope_edges) = self.nodes, self.edges
         pairs = jnp.exp(self.log_mass).sum(axis=0)
         etas = slopes[None] - thetas[:, None]
-        # Either term of η = (θ + η) − θ may be the one that varies, so both lend their edges.
-        middle = thetas @ pairs.sum(axis=1), slopes @ pairs.sum(axis=0)
-        points = jnp.sort(jnp.append(slope_edges - middle[0], middle[1] - theta_edges))
-        passed = (points[:, None, None] - etas[None]) / jnp.diff(slope_edges)[None, None] + 0.5
         return (
             Marginal.of_cells(thetas, pairs.sum(axis=1), theta_edges),
-            Marginal.of(etas, pairs, points, jnp.tensordot(jnp.clip(passed, 0, 1), pairs)),
-            Marginal.of_cells(
-                q, jnp.exp(self.log_mass).sum(axis=(1, 2)), jax.nn.sigmoid(logit_edges)
-            ),
+            Marginal.of(etas, pairs, *_distribution(etas, jnp.diff(slope_edges), pairs)),
+            Marginal.of_cells(q, jnp.exp(self.log_mass).sum(axis=(1, 2)), _share(t_edges)),
         )
+
+
+def _distribution(values: Array, widths: Array, mass: Array) -> tuple[Array, Array]:
+    """Points, and the distribution function there, of masses spread evenly about `values`."""
+
+    def closer(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        points, cdf = state
+        points = _divided(points, jnp.sqrt(jnp.abs(jnp.diff(cdf))) + 1e-3, _POINTS)
+        passed = (points[:, None, None] - values[None]) / widths[None, None] + 0.5
+        return points, jnp.tensordot(jnp.clip(passed, 0, 1), mass)
+
+    reach, even = jnp.abs(values).max() + widths.max(), np.linspace(0, 1, _POINTS + 1)
+    return jax.lax.fori_loop(0, 5, closer, (reach * (2 * even - 1), even))  # type: ignore[no-any-return]
 
 
 def posterior(
@@ -129,7 +137,9 @@ def posterior(
 def _log_mass(instruments: Instruments, priors: Priors, edges: tuple[Array, ...]) -> Array:
     thetas, slopes, q = Grid(edges, jnp.zeros(())).nodes
     widths = [jnp.log(jnp.diff(axis)) for axis in edges]
-    of_q = priors.q_alpha * jnp.log(q) + priors.q_beta * jnp.log1p(-q) + widths[0]
+    t = _middles(edges[0])
+    of_q = priors.q_alpha * jnp.log(q) + priors.q_beta * jnp.log1p(-q) - jnp.log(t * (1 - t))
+    of_q += widths[0]
     squares = thetas[:, None] ** 2 + (slopes[None] - thetas[:, None]) ** 2
     of_pair = widths[1][:, None] + widths[2][None] - squares / (2 * priors.sd**2)
     log_mass = instruments.log_likelihood(thetas, slopes, q) + of_q[:, None, None] + of_pair[None]
@@ -151,8 +161,7 @@ def _first_edges(
     shares = shares / shares.sum() + 1 / 512
     thetas, slopes = (_divided(fine, shares, count) for count in cells[:2])
     thetas = thetas if cells[0] > 1 else jnp.array([-1.0, 1.0])
-    logits = jnp.sinh(np.linspace(-1, 1, cells[2] + 1) * np.arcsinh(_LOGIT_RANGE))
-    return logits, thetas, slopes
+    return jnp.linspace(0, 1, cells[2] + 1), thetas, slopes
 
 
 def _refined(grid: Grid, temperature: Array) -> tuple[Array, ...]:
@@ -168,25 +177,32 @@ def _refined(grid: Grid, temperature: Array) -> tuple[Array, ...]:
         share += jax.nn.softmax(log_width + (log_margin - log_width) * 2 / temperature)
         share = jnp.convolve(jnp.pad(share / 2, 1, "edge"), np.array([0.15, 0.7, 0.15]), "valid")
         wanted.append(share + 0.15 / len(share))
-    _, thetas, slopes = grid.edges
+    ts, thetas, slopes = grid.edges
     if len(thetas) > 2:
-        wanted[1:] = (
-            wanted[1] + 0.1 * _regrouped(slopes, wanted[2], thetas),
-            wanted[2] + 0.2 * _regrouped(thetas, wanted[1], slopes),
-        )
+        mirrored = (1 - ts[::-1], wanted[0][::-1]), (slopes, wanted[2]), (thetas, wanted[1])
+        wanted = [
+            own + _LENT * _regrouped(*other, edges)
+            for own, other, edges in zip(wanted, mirrored, grid.edges, strict=True)
+        ]
     return tuple(
         _divided(e, share, len(share)) for e, share in zip(grid.edges, wanted, strict=True)
     )
 
 
 def _regrouped(edges: Array, shares: Array, new_edges: Array) -> Array:
-    return jnp.diff(jnp.interp(new_edges, edges, jnp.append(0, jnp.cumsum(shares))))
+    return jnp.diff(_interpolate(new_edges, edges, jnp.append(0, jnp.cumsum(shares))))
 
 
 def _divided(edges: Array, shares: Array, count: int) -> Array:
     """The edges of `count` cells of equal share."""
     running = jnp.append(0, jnp.cumsum(shares))
-    return jnp.interp(np.linspace(0, 1, count + 1) * running[-1], running, edges)
+    return _interpolate(np.linspace(0, 1, count + 1) * running[-1], running, edges)
+
+
+def _interpolate(at: Any, points: Array, values: Array) -> Array:
+    """`jnp.interp` without its search, which takes far longer to compile than this to run."""
+    passed = (at[:, None] - points[None, :-1]) / jnp.diff(points)[None]
+    return jnp.asarray(values[0] + jnp.clip(passed, 0, 1) @ jnp.diff(values))
 
 
 def _is_resolved(grid: Grid) -> Array:
@@ -196,3 +212,8 @@ def _is_resolved(grid: Grid) -> Array:
 
 def _middles(edges: Array) -> Array:
     return (edges[1:] + edges[:-1]) / 2
+
+
+def _share(t: Array) -> Array:
+    """q, with logit q = 3 logit t: this stretches both ends, where one SNP's share matters."""
+    return jnp.clip(t**3 / (t**3 + (1 - t) ** 3), 1e-15, 1 - 1e-15)

@@ -21,7 +21,7 @@ GROUP = 16  # SNPs whose densities are multiplied before one logarithm; also com
 
 
 class Instruments(NamedTuple):
-    """The SNPs and the mixture, each in blocks of GROUP. Blocks of no count or weight cost nothing."""
+    """The SNPs and the mixture, in blocks of GROUP. Blocks of no count or weight are skipped."""
 
     snps: Scores
     components: Array  # (blocks, 3, GROUP): sd_x, sd_y and weight
@@ -103,8 +103,9 @@ def _scan_live(
     step: Callable[[Carry, Any], tuple[Carry, Any]], start: Carry, blocks: Any, weights: Array
 ) -> tuple[Carry, Any]:
     """`lax.scan` that skips the blocks whose `weights` are all 0; their outputs are 0."""
-    step = jax.checkpoint(jax.jit(step), prevent_cse=False)
+    step = jax.jit(step)
 
+    @functools.partial(jax.checkpoint, prevent_cse=False)
     def guarded(carry: Carry, item: tuple[Any, Array]) -> Any:
         block, is_live = item
         nothing = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, carry, block)[1])

@@ -98,32 +98,37 @@ def fit_mixture(snps: Scores, candidates: Candidates) -> Mixture:
 
 
 def _evaluate(blocks: Scores, candidates: Candidates, place: Array, total: Array) -> _Point:
-    """One pass over the SNPs, in tiles that fit the cache, skipping those of no allowed component."""
+    """One pass over the SNPs, in tiles that fit the cache. Tiles that cannot count are skipped."""
     weights, angle = place[:-1].reshape(-1, _TILE), place[-1]
     tiles = Candidates(*(column.reshape(-1, _TILE) for column in candidates))
     live, count = jnp.argsort(~tiles.allowed.any(axis=1)), tiles.allowed.any(axis=1).sum()
 
-    def add(state: tuple[Array, Array, Array], block: Scores) -> tuple[tuple[Array, ...], Array]:
+    def add(row: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+        block = blocks.take(row)
+
         def add_tile(at: Array, sums: tuple[Array, ...]) -> tuple[Array, ...]:
             tile, own = Candidates(*(column[live[at]] for column in tiles)), weights[live[at]]
             each, turn = jax.jvp(lambda angle: tile.densities(block, angle), (angle,), (1.0,))
             terms = own @ each, own @ turn, jnp.ones(_TILE) @ each
             return sums[0].at[live[at]].set(each), *map(jnp.add, sums[1:], terms)
 
-        value, gradient, each = state
+        value, gradient, each, leverage = state
         each, density, turn, reach = jax.lax.fori_loop(
             0, count, add_tile, (each, *jnp.zeros((3, _BLOCK)))
         )
         share = block.counts / density
         gradient += jnp.append(each.reshape(-1, _BLOCK) @ share, turn @ share)
-        return (value + block.counts @ jnp.log(density), gradient, each), reach * share
+        value += block.counts @ jnp.log(density)
+        return value, gradient, each, leverage.at[row].set(reach * share)
 
     def log_prior(place: Array) -> Array:
         penalty = total * place[:-1].sum() + OVERLAP_PRECISION * place[-1] ** 2 / 2
         return NULL_COUNT * jnp.log(place[0]) - penalty
 
-    start = *jax.value_and_grad(log_prior)(place), jnp.zeros((*weights.shape, _BLOCK))
-    (value, gradient, _), leverage = jax.lax.scan(add, start, blocks)
+    room = jnp.zeros((*weights.shape, _BLOCK)), jnp.zeros_like(blocks.x)
+    end = len(blocks.x) - jnp.argmax(blocks.counts.any(axis=1)[::-1])
+    start = *jax.value_and_grad(log_prior)(place), *room
+    value, gradient, _, leverage = jax.lax.fori_loop(0, end, add, start)
     return _Point(place, value, gradient, leverage.ravel())
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 
 from mrjax.core.batching import one_at_a_time, one_blas_thread
-from mrjax.core.checks import InputError
+from mrjax.core.checks import EFFECTS, InputError
 from mrjax.core.contract import estimator, require_data
-from mrjax.core.data import SummaryData, is_traced
+from mrjax.core.data import SummaryData, is_traced, pad
 from mrjax.core.estimate import Status, first_failure
 from mrjax.core.genome_wide import genome_wide_status, require_genome_wide
 from mrjax.estimators.cause.mixture import Candidates, fit_mixture
@@ -19,6 +19,8 @@ from mrjax.estimators.cause.model import Scores
 
 _LADDER = 40  # SDs tried for one trait, in a ratio of √2 unless they span more than 2¹⁹
 _KEPT = 10
+COMPONENTS = (_KEPT + 2) ** 2
+_LEAST_ROWS = 2**17
 
 
 @jax.tree_util.register_dataclass
@@ -36,7 +38,7 @@ class CauseNuisance:
 def cause_nuisance(data: SummaryData) -> CauseNuisance:
     """The mixture and the overlap that `cause` holds fixed, from SNPs of every p-value.
 
-    With no causal effect, (bx, by) ~ Σ π_k N₂(0, diag(σ1k², σ2k²) + the errors' covariance). A scale
+    With no causal effect, (bx, by) ~ Σ π_k N₂(0, diag(σ1k², σ2k²) + the errors' covariance). A
     mixture for each trait alone (Stephens 2017) gives the SDs that have weight; twice and four
     times the largest join them, and the components are all pairs. π and ρ maximise the posterior
     under π ~ Dirichlet(10, 1, ..., 1), with the 10 for (0, 0), and atanh ρ ~ N(0, 0.5²).
@@ -46,7 +48,12 @@ def cause_nuisance(data: SummaryData) -> CauseNuisance:
     """
     require_data(data, "cause_nuisance")
     require_genome_wide(data, "CAUSE")
-    with one_blas_thread(not is_traced(data)):
+    if is_traced(data):
+        return _nuisance(data)
+    if len(data.shape) == 1:  # in a few sizes, so that programs are reused
+        fields = pad(data, max(1 << (data.shape[0] - 1).bit_length(), _LEAST_ROWS))
+        data = SummaryData(**{field: fields[field] for field in (*EFFECTS, "mask")})
+    with one_blas_thread(True):
         return jax.block_until_ready(_nuisance(data))
 
 
@@ -90,33 +97,29 @@ def _scales(z: Array, precision: Array, counts: Array) -> tuple[Array, Array, Ar
     return sds, jnp.append(need > 0, jnp.repeat(largest > 0, 2)), converged
 
 
-def checked_nuisance(nuisance: CauseNuisance, batch: tuple[int, ...]) -> CauseNuisance:
-    """As arrays, with one for each member of a batch of this shape."""
+def as_arrays(nuisance: CauseNuisance, batch: tuple[int, ...]) -> dict[str, Any]:
+    """Its `mixture` (SDs and weights), `overlap` and `status`, checked, for each data set."""
     if not isinstance(nuisance, CauseNuisance):
-        raise InputError(
-            f"nuisance must come from cause_nuisance, or be a CauseNuisance; got a {type(nuisance).__name__}."
-        )
+        raise InputError(f"nuisance must be a CauseNuisance, not a {type(nuisance).__name__}.")
     xp: Any = jnp if is_traced(nuisance) else np
-    *mixture, overlap, status = (xp.asarray(field, float) for field in vars(nuisance).values())
-    shape = mixture[2].shape
-    if (
-        not shape
-        or {field.shape for field in mixture} != {shape}
-        or not {shape[:-1], overlap.shape} <= {(), batch}
-    ):
+    *fields, overlap, status = (xp.asarray(field, float) for field in vars(nuisance).values())
+    shape, *others = {field.shape for field in fields}
+    if others or not shape or not {shape[:-1], overlap.shape} <= {(), batch}:
         raise InputError(
             "nuisance needs two SDs and a weight for each component, and one overlap, either for "
             "each data set or for all."
         )
-    is_possible = xp.all(xp.isfinite(sum(mixture)) & (xp.stack(mixture).min(axis=0) >= 0), axis=-1)
-    is_possible &= (xp.abs(mixture[2].sum(axis=-1) - 1) < 1e-3) & (xp.abs(overlap) < 1)
-    if xp is np and np.any(~is_possible & (status == Status.OK)):
+    mixture = xp.stack(fields, axis=-2)
+    is_possible = (xp.isfinite(mixture) & (mixture >= 0)).all(axis=(-2, -1))
+    is_possible = is_possible & (xp.abs(fields[2].sum(axis=-1) - 1) < 1e-3) & (xp.abs(overlap) < 1)
+    if xp is np and np.any(~is_possible & (status == 0)):
         raise InputError(
             "nuisance needs SDs and weights of 0 or more, weights that sum to 1, and an overlap "
             "between −1 and 1."
         )
-    status = xp.where(is_possible | (status != 0), status, Status.INVALID_INPUT.value).astype(int)
-    return CauseNuisance(
-        *(xp.broadcast_to(field, (*batch, shape[-1])) for field in mixture),
-        *(xp.broadcast_to(field, batch) for field in (overlap, status)),
-    )
+    status = xp.where(is_possible | (status != 0), status, Status.INVALID_INPUT.value)
+    return {
+        "mixture": xp.broadcast_to(mixture, (*batch, 3, shape[-1])),
+        "overlap": xp.broadcast_to(overlap, batch),
+        "status": xp.broadcast_to(status.astype(int), batch),
+    }

@@ -30,7 +30,7 @@ class Model(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """For each pair in COMPARED, Σ elpd of the first less the second; below 0 favours the second."""
+    """For each pair in COMPARED, Σ elpd of the first less the second, and its standard error."""
 
     delta: Array
     se: Array
