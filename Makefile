@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint notebooks docs benchmark
 
 demo: .venv/installed
 	$(BIN)/mrjax demo
@@ -13,6 +13,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+notebooks: .venv/installed-dev
+	MRJAX_QUICK=1 $(BIN)/pytest -q -n auto --maxprocesses 8 experiments/notebooks
+
+docs: .venv/installed
+	$(BIN)/python docs/build_reference.py
 
 benchmark: .venv/installed
 	$(BIN)/python -m experiments.benchmarks $(ARGS)
