@@ -29,6 +29,15 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def duration(seconds: float) -> str:
+    scale, unit = next((s, u) for s, u in [(1, "s"), (1e-3, "ms"), (0, "µs")] if seconds >= s)
+    return f"{float(f'{seconds / (scale or 1e-6):.3g}'):g} {unit}"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:,.{1 if ratio < 100 else 0}f}x"
+
+
 def first_and_warm(work: Callable[[], object], budget: float = 2.0) -> tuple[float, float]:
     """The first call, and the median of as many more as fit in `budget` seconds (3 to 50)."""
     first, warm = seconds(work), [seconds(work)]
@@ -67,6 +76,16 @@ def peer_seconds(task: str, data: mr.SummaryData, repeats: int) -> float:
     with tempfile.TemporaryDirectory() as folder:
         path = write_table(data, Path(folder))
         return r_seconds(PEER_SCRIPT, task, path, CORES, repeats)
+
+
+def method_seconds(peers: dict[str, str], data: mr.SummaryData, limit: float) -> dict[str, float]:
+    """Each task of methods.R whose package is installed: inf beyond `limit`, NaN if it fails."""
+    if not has_peer("stats"):
+        return {}
+    with tempfile.TemporaryDirectory() as folder:
+        words = [PEER_SCRIPT.with_name("methods.R"), write_table(data, Path(folder)), CORES, limit]
+        lines = command(["Rscript", *words, *map(":".join, peers.items())]).splitlines()
+    return {name: float(seconds) for name, seconds in map(str.split, lines)}
 
 
 def write_table(data: mr.SummaryData, folder: Path) -> Path:

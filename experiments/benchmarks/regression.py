@@ -1,9 +1,7 @@
 """The radial, robust and penalised regressions and MR-PRESSO beside their R packages."""
 
-import tempfile
 from collections.abc import Callable, Iterator
 from functools import cache, partial
-from pathlib import Path
 from typing import NamedTuple
 
 import mrjax as mr
@@ -28,7 +26,7 @@ TASKS = {
         "Radial IVW, exact weights", "RadialMR", partial(mr.radial_ivw, weights="exact"), 8
     ),
     "radial_egger": Task("Radial Egger", "RadialMR", mr.radial_egger),
-    "simex": Task("SIMEX Egger, 1,000 draws", "simex", mr.simex_egger, 40),
+    "simex_egger": Task("SIMEX Egger, 1,000 draws", "simex", mr.simex_egger, 40),
     "rucker": Task("Rücker's framework", "TwoSampleMR", mr.rucker),
     "influence": Task("Cook's distance", "stats", mr.snp_influence),
     "robust_ivw": Task("Robust IVW", _MR, mr.robust_ivw, 1000),
@@ -43,14 +41,8 @@ TASKS = {
 @cache
 def peer_times(snps: int) -> dict[str, float]:
     """Seconds for one data set, from one R process, for the tasks whose package is installed."""
-    if not measure.has_peer("stats"):
-        return {}
-    names = [f"{name}:{task.peer}" for name, task in TASKS.items() if task.snps == snps]
-    with tempfile.TemporaryDirectory() as folder:
-        path = measure.write_table(simulate(snps), Path(folder))
-        script = measure.PEER_SCRIPT.with_name("regression.R")
-        lines = measure.command(["Rscript", script, path, *names]).splitlines()
-    return {name: float(seconds) for name, seconds in map(str.split, lines)}
+    peers = {name: task.peer for name, task in TASKS.items() if task.snps == snps}
+    return measure.method_seconds(peers, simulate(snps), limit=300)
 
 
 def row(name: str, *, batched: bool) -> Row:

@@ -1,7 +1,6 @@
 """Whether two rows describe one variant, and for the same effect allele."""
 
 import math
-from os.path import commonprefix
 from typing import NamedTuple
 
 from mrjax.core.checks import InputError
@@ -153,7 +152,8 @@ def _as_codes(pair: Pair) -> Pair:
 
 
 def _without_anchor(pair: Pair) -> Pair:
-    shared = len(commonprefix(pair))  # noqa: RUF071
+    differing = (place for place, (a, b) in enumerate(zip(*pair, strict=False)) if a != b)
+    shared = next(differing, min(map(len, pair)))
     return pair[0][shared:].strip("-"), pair[1][shared:].strip("-")
 
 
