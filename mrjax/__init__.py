@@ -13,6 +13,7 @@ from mrjax.analysis.mv_study import MultiStudy, mv_study
 from mrjax.analysis.ranking import Ranking, rank_exposures
 from mrjax.analysis.raps_checks import inside_test, raps_leave_one_out, raps_modes, raps_residuals
 from mrjax.analysis.registry import LD_METHODS, METHODS
+from mrjax.analysis.sensitivity.influence import influence
 from mrjax.analysis.simulation import simulation_study
 from mrjax.analysis.strata import strength_strata
 from mrjax.analysis.study import Study, bidirectional_study, study
@@ -130,6 +131,7 @@ __all__ = [
     "gsmr",
     "harmonise",
     "hetpen",
+    "influence",
     "inside_test",
     "ivw",
     "lasso",

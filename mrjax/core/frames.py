@@ -73,6 +73,13 @@ def row_labels(frame: pd.DataFrame) -> list[str]:
     return [name or place for name, place in zip(_text(frame.iloc[:, at]), places, strict=True)]
 
 
+def snp_names(source: object, rows: int) -> NDArray[Any]:
+    """The SNPs of a table that names them, and otherwise "SNP 1", "SNP 2", ..."""
+    if isinstance(source, pd.DataFrame) and "snp" in find_columns(source.columns):
+        return np.array(row_labels(source), object)
+    return np.array([f"SNP {row + 1}" for row in range(rows)], object)
+
+
 def _text(column: "pd.Series[Any]") -> "pd.Series[str]":
     """Each cell as trimmed text, empty where it is missing."""
     text = column.astype("string").fillna("").str.strip()

@@ -11,10 +11,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from mrjax.core.checks import InputError
-from mrjax.core.columns import find_columns
 from mrjax.core.contract import require_data
 from mrjax.core.data import SummaryData
-from mrjax.core.frames import row_labels
+from mrjax.core.frames import snp_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -86,14 +85,12 @@ class Snps(NamedTuple):
         data = summary_data(source)
         if independent_for:
             require_data(data, independent_for)
-        names = [f"SNP {row + 1}" for row in range(data.shape[0])]
-        if isinstance(source, pd.DataFrame) and "snp" in find_columns(source.columns):
-            names = row_labels(source)
+        names = snp_names(source, data.shape[0])
         kept = np.ones(data.shape, bool) if data.mask is None else np.asarray(data.mask)
         if not kept.any():
             raise InputError("There are no SNPs to plot.")
         bx, sx, by, sy = (np.asarray(values, float)[kept] for values in data.effects)
-        return cls(np.array(names, object)[kept], np.abs(bx), sx, np.where(bx < 0, -by, by), sy)
+        return cls(names[kept], np.abs(bx), sx, np.where(bx < 0, -by, by), sy)
 
     def ratios(self) -> tuple[NDArray[Any], Numbers, Numbers]:
         """The names, Wald ratios and first-order standard errors of the SNPs that have a ratio."""

@@ -1,0 +1,1 @@
+"""What drives an estimate, and what would overturn it."""

@@ -1,0 +1,195 @@
+"""One estimator on one data set, ready to be refitted and differentiated many times."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jax import Array
+from numpy.typing import NDArray
+
+from mrjax.analysis.fit import NUMBERS, Choice, as_data, in_standard_size, label_of, numbers_of
+from mrjax.analysis.registry import LD_METHODS, METHODS, Estimator, registry_name
+from mrjax.core.cache import persistent
+from mrjax.core.checks import EFFECTS, InputError
+from mrjax.core.contract import conclude
+from mrjax.core.data import SummaryData, pad
+from mrjax.core.estimate import Estimate, Status
+from mrjax.core.frames import snp_names
+from mrjax.core.options import Static, split_options, takes_key, unwrap
+from mrjax.core.resampling import as_key
+from mrjax.diagnostics import sensitivity
+
+Source = pd.DataFrame | SummaryData
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+_BUILT_IN = METHODS | LD_METHODS
+_CELLS_PER_CALL = 2**13  # refits × SNPs
+
+
+class Fits(NamedTuple):
+    """The columns of `mrjax.fit`, for one fit or for many."""
+
+    beta: Any
+    se: Any
+    ci_low: Any
+    ci_high: Any
+    p_value: Any
+    neg_log10_p: Any
+    n_snps: Any
+    status: Any
+
+    def row(self, at: int) -> "Fits":
+        *numbers, n_snps, status = (column[at].item() for column in self)
+        return Fits._make([*numbers, int(n_snps), int(status)])
+
+    def to_frame(self) -> pd.DataFrame:
+        table = pd.DataFrame(self._asdict()).astype({"n_snps": int})
+        words = [Status(int(code)).words for code in self.status]
+        return table[["n_snps", *NUMBERS]].assign(status=words)
+
+
+class Subject:
+    """An estimator with its options and data. Its arrays hold the included SNPs alone."""
+
+    def __init__(
+        self, estimator: Choice, source: Source, options: dict[str, Any], level: float = 0.05
+    ) -> None:
+        if isinstance(estimator, Source) or not isinstance(source, Source):
+            raise InputError("Give the estimator first, and then a DataFrame or a SummaryData.")
+        if not callable(estimator):
+            estimator = _BUILT_IN[registry_name(estimator, _BUILT_IN)]
+        self.function, self.options = unwrap(estimator, options)
+        self.method, self.level = label_of(self.function), level
+        data = as_data(source, self.options.pop("n", None), self.options.pop("ld", None))
+        data = jax.device_get(data)
+        included = np.ones(data.shape, bool) if data.mask is None else np.asarray(data.mask)
+        rows = np.flatnonzero(included)
+        self.index = rows
+        self.names = snp_names(source, len(included))[rows]
+        self.bx, self.sx, self.by, self.sy = (np.asarray(x, float)[rows] for x in data.effects)
+        self.ld = None if data.ld is None else np.asarray(data.ld, float)[np.ix_(rows, rows)]
+        self.everything = np.ones(len(rows), bool)
+
+        self.is_built_in = self.function in _BUILT_IN.values() and _is_own(self.function)
+        if self.is_built_in and not any(map(np.ndim, self.options.values())):
+            self.fields = in_standard_size(data)
+        else:  # the function may hold a value for each row, so the rows keep their places
+            self.fields = pad(data, len(included))
+            for field in EFFECTS:
+                harmless = int(field.startswith("se_"))
+                self.fields[field] = np.where(included, self.fields[field], harmless)
+        self._rows = np.flatnonzero(self.fields["mask"])
+        if self.resamples:
+            key = as_key(self.options.get("key"))
+            self.options["key"] = np.asarray(jax.random.key_data(key))
+        self.refits_made = 0
+
+    @property
+    def resamples(self) -> bool:
+        return takes_key(self.function)
+
+    def check(self, **changes: Any) -> None:
+        """Refuse bad options, which a program sees only as tracers, and untraceable functions."""
+        options = self.options | changes
+        try:
+            fit = jax.eval_shape(lambda f: self.function(SummaryData(**f), **options), self.fields)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+            raise InputError(
+                f"{self.method} cannot be traced by JAX, so it has no gradients. Write it with "
+                "jax.numpy, using jnp.where in place of `if` and of indexing by a mask."
+            ) from error
+        if not isinstance(fit, Estimate) or np.shape(fit.beta):
+            raise InputError(f"{self.method} must return an mrjax.Estimate of one effect.")
+
+    @functools.cached_property
+    def whole(self) -> Fits:
+        """The fit to all the SNPs, which must succeed."""
+        if self.options.keys() - {"key"} or not self.is_built_in:
+            self.check()
+        fit = self.refit([self.everything]).row(0)
+        if fit.status != Status.OK:
+            raise InputError(f"{self.method} gives no estimate here: {Status(fit.status).words}.")
+        return fit
+
+    def require_masking(self) -> None:
+        """Refuse a function that uses a masked row, as removing a SNP would not remove it."""
+        if self.is_built_in:
+            return
+        moved = np.arange(len(self.by)) == np.abs(self.derivatives()[0, 2] * self.sy).argmax()
+        first, second = self.refit([~moved] * 2, [self.by, self.by + moved * self.sy]).beta
+        if abs(first - second) > 1e-6 * self.whole.se:
+            raise InputError(
+                f"{self.method} uses SNPs that are masked. Take its sums with data.sum or "
+                "data.mean, or over data.included."
+            )
+
+    def refit(self, kept: Sequence[Mask], outcomes: Sequence[Floats] | None = None) -> Fits:
+        """The fits to these sets of SNPs, each perhaps with other outcome effects."""
+        traced, static = split_options(self.options)
+        program = _program(_refits, self.function, static)
+        lanes = max(1, _CELLS_PER_CALL // len(self.fields["mask"]))
+        parts = [np.empty((0, len(Fits._fields)))]
+        for start in range(0, len(kept), lanes):
+            part, count = slice(start, start + lanes), min(lanes, len(kept) - start)
+            masks, by = (np.tile(self.fields[f], (lanes, 1)) for f in ("mask", "beta_outcome"))
+            masks[:count, self._rows] = kept[part]
+            if outcomes is not None:
+                by[:count, self._rows] = outcomes[part]
+            table = program(self.fields, traced, 1 - self.level, masks, by, count)
+            parts.append(np.asarray(table)[:count])
+        self.refits_made += len(kept)
+        return Fits(*np.concatenate(parts).T)
+
+    def derivatives(self, kept: Mask | None = None, outcome: Floats | None = None) -> Floats:
+        """∂(beta, se)/∂(bx, sx, by, sy), of shape (2, 4, snps)."""
+        fields = dict(self.fields)
+        for field, values in (("mask", kept), ("beta_outcome", outcome)):
+            if values is not None:
+                fields[field] = fields[field].copy()
+                fields[field][self._rows] = values
+        traced, static = split_options(self.options)
+        found = _program(_derivatives, self.function, static)(fields, traced)
+        return np.asarray(found, float)[..., self._rows]
+
+    def table(self, **columns: Any) -> pd.DataFrame:
+        """A row for each SNP, indexed by its position in the data."""
+        return pd.DataFrame({"SNP": self.names, **columns}, self.index)
+
+
+def summary(
+    function: Estimator, options: dict[str, Any], coverage: Any, data: SummaryData
+) -> Array:
+    """The fields of `Fits`."""
+    fit = conclude(function(data, **options), data.n_snps, jnp.array(Status.OK.value))
+    return jnp.array([*numbers_of(fit, coverage), fit.n_snps, fit.status], float)
+
+
+def _refits(function: Estimator, fields: Any, traced: Any, coverage: Any, *changes: Any) -> Array:
+    numbers = functools.partial(summary, function, traced, coverage)
+    return sensitivity.refits(numbers, SummaryData(**fields), *changes)
+
+
+def _derivatives(function: Estimator, fields: Any, traced: Any) -> Array:
+    def numbers(data: SummaryData) -> Array:
+        fit = function(data, **traced)
+        return jnp.array([fit.beta, fit.se])
+
+    return sensitivity.derivatives(numbers, SummaryData(**fields))
+
+
+@functools.lru_cache(maxsize=128)
+def _program(job: Callable[..., Any], function: Estimator, static: Static) -> Callable[..., Any]:
+    bound = functools.partial(job, functools.partial(function, **dict(static)))
+    if static or function not in _BUILT_IN.values() or not _is_own(function):
+        return jax.jit(bound)
+    return persistent(bound, function.__name__ + job.__name__)
+
+
+def _is_own(function: Estimator) -> bool:
+    """Users may add their own functions to the registry."""
+    return function.__module__.startswith("mrjax.")
