@@ -13,7 +13,10 @@ from mrjax.analysis.mv_study import MultiStudy, mv_study
 from mrjax.analysis.ranking import Ranking, rank_exposures
 from mrjax.analysis.raps_checks import inside_test, raps_leave_one_out, raps_modes, raps_residuals
 from mrjax.analysis.registry import LD_METHODS, METHODS
+from mrjax.analysis.sensitivity.curve import sensitivity_curve
 from mrjax.analysis.sensitivity.influence import influence
+from mrjax.analysis.sensitivity.pleiotropy import smallest_pleiotropy
+from mrjax.analysis.sensitivity.removals import fewest_removals
 from mrjax.analysis.simulation import simulation_study
 from mrjax.analysis.strata import strength_strata
 from mrjax.analysis.study import Study, bidirectional_study, study
@@ -123,6 +126,7 @@ __all__ = [
     "estimator",
     "example",
     "example_files",
+    "fewest_removals",
     "find_proxies",
     "fit",
     "fit_bidirectional",
@@ -185,11 +189,13 @@ __all__ = [
     "save_study",
     "score_iv",
     "select_instruments",
+    "sensitivity_curve",
     "simex_egger",
     "simple_median",
     "simple_mode",
     "simulate",
     "simulation_study",
+    "smallest_pleiotropy",
     "snp_influence",
     "stack",
     "steiger",

@@ -13,11 +13,10 @@ from jax import Array
 
 from mrjax.analysis.fit import as_data, in_standard_size
 from mrjax.core.checks import InputError
-from mrjax.core.columns import find_columns
 from mrjax.core.contract import require_data
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status
-from mrjax.core.frames import row_labels
+from mrjax.core.frames import snp_names
 from mrjax.core.losses import LOSSES, TUKEY_K, Loss
 from mrjax.core.options import Between, Count, Overlap, checked
 from mrjax.core.residuals import Residuals
@@ -164,10 +163,7 @@ def _included(source: Data) -> tuple[pd.DataFrame, SummaryData]:
     rows = np.flatnonzero(np.ones(data.shape) if data.mask is None else data.mask)
     if not len(rows):
         raise InputError("Every SNP is masked.")
-    labels = []
-    if isinstance(source, pd.DataFrame) and "snp" in find_columns(source.columns):
-        labels = row_labels(source)
-    names = [labels[row] if labels else f"SNP {row + 1}" for row in rows]
+    names = snp_names(source, data.shape[0])[rows]
     fields = in_standard_size(data.replace(n_exposure=None, n_outcome=None))
     fields["se_outcome"] = fields["se_outcome"].astype(float)
     return pd.DataFrame({"SNP": names}, rows), SummaryData(**fields)

@@ -14,6 +14,9 @@ from mrjax.core.options import Count, checked
 
 PROBES = 16
 
+_GAIN = 0.75  # the share of the squared error that a further path must get below
+_EXACT = 1e-6
+
 
 def influence(
     estimator: Choice, data: Source, *, refits: int = PROBES, **options: Any
@@ -51,7 +54,8 @@ def fading(subject: Subject, kept: Mask, fit: Fits, slopes: Floats) -> Floats:
 
     Dividing by 1 − h, with the leverage h = bx ∂θ/∂by, makes each exact for IVW. Taking bx and r
     about their means makes them exact for Egger, and given the other SNPs, exact under LD.
-    An unweighted median has no gradient in most SNPs; there only the side of the line counts.
+    An unweighted median has no gradient in most SNPs; there only the side of the line counts, and
+    every SNP adds alike to the standard error.
     """
     bx, sx, by, sy = (x[kept] for x in (subject.bx, subject.sx, subject.by, subject.sy))
     d_bx, d_sx, d_by, d_sy = slopes[..., kept].swapaxes(0, 1)
@@ -60,7 +64,7 @@ def fading(subject: Subject, kept: Mask, fit: Fits, slopes: Floats) -> Floats:
     share = weigh(ones) / (ones @ weigh(ones))
 
     widening = (sx * d_sx + sy * d_sy) / 2
-    paths = [widening, np.tile(-np.sign(residual * bx), (2, 1))]
+    paths = [widening, np.array([-np.sign(residual * bx), np.ones_like(bx)])]
     for intercept in (0, 1):
         x, r = (weigh(v - intercept * ones * (share @ v)) / precision for v in (bx, residual))
         leverage = x * d_by[0] + intercept * share * weigh(ones) / precision
@@ -70,7 +74,7 @@ def fading(subject: Subject, kept: Mask, fit: Fits, slopes: Floats) -> Floats:
 
 
 class Calibration(NamedTuple):
-    """Which path of `fading` mimics removal for this estimator, and on what scale."""
+    """Which paths of `fading` mimic removal for this estimator, and on what scale."""
 
     weights: Floats  # of each path, for beta and for se
     rows: NDArray[np.intp]  # the SNPs that were left out to find them
@@ -85,21 +89,27 @@ class Calibration(NamedTuple):
         fits = subject.refit([np.arange(len(subject.by)) != row for row in rows])
         exact = np.array([fits.beta - subject.whole.beta, fits.se - subject.whole.se])
         known = np.isfinite(fits.beta)
-        weights = [
-            _best_path(x[:, rows[known]], y[known]) for x, y in zip(paths, exact, strict=True)
-        ]
+        weights = [_blend(x[:, rows[known]], y[known]) for x, y in zip(paths, exact, strict=True)]
         return cls(np.array(weights), rows, exact)
 
     def predict(self, paths: Floats) -> Floats:
         return np.asarray(np.einsum("op,ops->os", self.weights, paths))
 
 
-def _best_path(paths: Floats, exact: Floats) -> Floats:
-    """Weights that are 0 but for the one path which, rescaled, comes closest to `exact`."""
-    squares = (paths**2).sum(axis=1)
-    scales = np.maximum(paths @ exact, 0) / np.where(squares > 0, squares, 1)
-    errors = ((scales[:, None] * paths - exact) ** 2).sum(axis=1)
-    return np.where(np.arange(len(paths)) == errors.argmin(), scales, 0)
+def _blend(paths: Floats, exact: Floats) -> Floats:
+    """Weights that are not negative, for as few paths as come about as close as any to `exact`."""
+    weights, error = np.zeros(len(paths)), exact @ exact
+    for _ in range(1 + min(len(exact) // 6, 2)):
+        chosen, wanted = np.flatnonzero(weights), _GAIN * error if weights.any() else error
+        for path in np.flatnonzero(weights == 0):
+            trial, used = np.zeros(len(paths)), [*chosen, path]
+            trial[used] = np.linalg.lstsq(paths[used].T, exact, rcond=None)[0]
+            miss = np.sum((trial @ paths - exact) ** 2)
+            if (trial >= 0).all() and miss < wanted:
+                weights, error, wanted = trial, miss, miss
+        if error <= _EXACT * (exact @ exact):
+            break
+    return weights
 
 
 def _precision(sy: Floats, ld: Floats | None) -> tuple[Callable[[Floats], Floats], Floats]:

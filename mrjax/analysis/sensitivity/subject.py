@@ -106,12 +106,16 @@ class Subject:
         if not isinstance(fit, Estimate) or np.shape(fit.beta):
             raise InputError(f"{self.method} must return an mrjax.Estimate of one effect.")
 
-    @functools.cached_property
-    def whole(self) -> Fits:
-        """The fit to all the SNPs, which must succeed."""
+    def attempt(self) -> Fits:
+        """The fit to all the SNPs."""
         if self.options.keys() - {"key"} or not self.is_built_in:
             self.check()
-        fit = self.refit([self.everything]).row(0)
+        return self.refit([self.everything]).row(0)
+
+    @functools.cached_property
+    def whole(self) -> Fits:
+        """The same, which must succeed."""
+        fit = self.attempt()
         if fit.status != Status.OK:
             raise InputError(f"{self.method} gives no estimate here: {Status(fit.status).words}.")
         return fit
