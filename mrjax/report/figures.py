@@ -11,6 +11,7 @@ import matplotlib.style
 import pandas as pd
 from matplotlib.figure import Figure
 
+from mrjax.analysis.sensitivity.overview import Overview
 from mrjax.core.checks import InputError
 from mrjax.report import plots
 
@@ -73,6 +74,21 @@ def one_direction(
             "cML's choice of invalid SNPs",
             "The BIC of the best fit with K SNPs taken as invalid; the lowest is preferred.",
             partial(plots.bic_path, data),
+        )
+
+
+def sensitivity(found: Overview) -> Iterator[Image]:
+    if found.pleiotropy.found:
+        yield as_image(
+            "Smallest direct effects",
+            "For the allele that raises the exposure. They are taken off the outcome effects.",
+            partial(plots.smallest_pleiotropy, found.pleiotropy),
+        )
+    if found.removals.found:
+        yield as_image(
+            "Fewest SNPs removed",
+            "IVW and its 95% interval without each SNP and those before it.",
+            partial(plots.fewest_removals, found.removals),
         )
 
 

@@ -41,7 +41,7 @@ def forest(results: pd.DataFrame, *, odds_ratio: bool = False, ax: Axes | None =
     ax = prepared(ax, forest_height(len(results)))
     rows = np.arange(len(results), dtype=float)
     limits = _draw_methods(ax, rows, results, odds_ratio)
-    _name_rows(ax, rows, list(map(method_title, results["method"])))
+    name_rows(ax, rows, list(map(method_title, results["method"])))
     shown = np.where(np.isinf(limits), limits, _shown(limits, odds_ratio))
     for row, numbers in zip(rows, shown.T, strict=True):
         place = ax.get_yaxis_transform()
@@ -80,7 +80,7 @@ def snp_forest(
         limits = np.append(limits, _draw_methods(ax, below, results, odds_ratio))
         ax.axhline(height - 0.25, color=LIGHT, linewidth=0.8)
         places, labels = [*places, *below], labels + methods
-    _name_rows(ax, places, labels, last=max(*places, height - 1))
+    name_rows(ax, places, labels, last=max(*places, height - 1))
     _effect_axis(ax, limits, odds_ratio)
     return ax
 
@@ -100,7 +100,7 @@ def leave_one_out(data: Data, *, odds_ratio: bool = False, ax: Axes | None = Non
     ax.axvline(_shown(beta, odds_ratio)[-1], color=ACCENT, linewidth=0.8, linestyle="--")
     _draw(ax, rows[:-1], limits[:, :-1], odds_ratio, INK, GREY, {"marker": "o", "markersize": 4})
     _draw(ax, rows[-1:], limits[:, -1:], odds_ratio, ACCENT, ACCENT, {"marker": "D"})
-    _name_rows(ax, rows, [*snps.names[order], "All SNPs"])
+    name_rows(ax, rows, [*snps.names[order], "All SNPs"])
     some = f": the {len(order)} of {len(snps.bx):,} that move IVW most"
     ax.set_ylabel("SNP left out" + (some if len(order) < len(snps.bx) else ""))
     _effect_axis(ax, limits, odds_ratio, with_null=False)
@@ -163,7 +163,7 @@ def _draw_methods(ax: Axes, rows: Numbers, results: pd.DataFrame, odds_ratio: bo
     return limits
 
 
-def _name_rows(
+def name_rows(
     ax: Axes, rows: Sequence[float] | Numbers, names: Sequence[str], last: float | None = None
 ) -> None:
     ax.set_yticks(rows, [literal(name, 28) for name in names], size="small")

@@ -6,7 +6,9 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from mrjax.analysis.sensitivity.overview import Overview
 from mrjax.analysis.study import Study
+from mrjax.core.checks import listed
 from mrjax.core.estimate import format_p_value
 from mrjax.gwas.fates import Fate
 from mrjax.report import figures
@@ -38,6 +40,7 @@ def templates() -> jinja2.Environment:
         "number": _number,
         "odds": _odds,
         "count": "{:,.0f}".format,
+        "listed": listed,
         "p": format_p_value,
         "method": lambda name: _DIRECTION_TITLES.get(name) or method_title(name),
         "fate": lambda fate: Fate(fate).words,
@@ -45,8 +48,8 @@ def templates() -> jinja2.Environment:
     return environment
 
 
-def render_report(study: Study) -> str:
-    directions = {way: _direction(study, way) for way in study.instruments}
+def render_report(study: Study, sensitivity: dict[str, Overview | None]) -> str:
+    directions = {way: _direction(study, way, sensitivity[way]) for way in study.instruments}
     if len(directions) == 1:
         overview = figures.methods(study.results, directions["forward"]["odds_ratio"])
     else:
@@ -71,7 +74,7 @@ def render_report(study: Study) -> str:
     )
 
 
-def _direction(study: Study, way: str) -> dict[str, Any]:
+def _direction(study: Study, way: str, sensitivity: Overview | None) -> dict[str, Any]:
     exposure, outcome = (study.record["traits"][role] for role in _ROLES[way])
     data, odds_ratio = study.instruments[way], bool(outcome["log_odds"])
     images = figures.one_direction(
@@ -91,6 +94,8 @@ def _direction(study: Study, way: str) -> dict[str, Any]:
         "rows": _rows(study, way).to_dict("records"),
         "checks": study.record["diagnostics"][way],
         "images": list(images) if len(data) else [],
+        "sensitivity": sensitivity,
+        "sensitivity_images": list(figures.sensitivity(sensitivity)) if sensitivity else [],
     }
 
 

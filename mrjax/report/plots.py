@@ -45,6 +45,12 @@ from mrjax.report.mv_plots import (
 )
 from mrjax.report.radial import radial
 from mrjax.report.raps_plots import inside, modal, raps_leave_one_out
+from mrjax.report.sensitivity_plots import (
+    fewest_removals,
+    influence,
+    sensitivity_curve,
+    smallest_pleiotropy,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,10 +59,12 @@ __all__ = [
     "bic_path",
     "directions",
     "exposure_correlation",
+    "fewest_removals",
     "forest",
     "forest_height",
     "funnel",
     "inclusion",
+    "influence",
     "inside",
     "leave_one_out",
     "locus",
@@ -69,6 +77,8 @@ __all__ = [
     "raps_qq",
     "residual_qq",
     "scatter",
+    "sensitivity_curve",
+    "smallest_pleiotropy",
     "snp_forest",
     "top_models",
 ]

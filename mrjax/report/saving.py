@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mrjax.analysis.sensitivity.overview import overview
 from mrjax.analysis.study import Study
 from mrjax.core.checks import InputError
 
@@ -27,8 +28,12 @@ def save_study(study: Study, folder: str | os.PathLike[str]) -> Path:
     """
     from mrjax.report.page import render_report  # keeps jinja2 out of `import mrjax`
 
-    record = study.record | {"results": study.results.to_dict("records")}
-    contents = (study.results, study.variants, render_report(study), record)
+    found = {way: overview(table, study.ld) for way, table in study.instruments.items()}
+    record = study.record | {
+        "results": study.results.to_dict("records"),
+        "sensitivity": {way: one and one.record() for way, one in found.items()},
+    }
+    contents = (study.results, study.variants, render_report(study, found), record)
     return write_outputs(dict(zip(OUTPUTS, contents, strict=True)), folder, study.files)
 
 

@@ -16,6 +16,7 @@ PROBES = 16
 
 _GAIN = 0.75  # the share of the squared error that a further path must get below
 _EXACT = 1e-6
+_RIDGE = 1e-10  # some estimators take a singular LD matrix
 
 
 def influence(
@@ -116,5 +117,5 @@ def _precision(sy: Floats, ld: Floats | None) -> tuple[Callable[[Floats], Floats
     """Multiplication by the inverse covariance of the outcome effects, and its diagonal."""
     if ld is None:
         return lambda values: values / sy**2, sy**-2.0
-    inverse = np.linalg.pinv(ld, hermitian=True) / np.outer(sy, sy)
+    inverse = np.linalg.inv(ld + _RIDGE * np.eye(len(ld))) / np.outer(sy, sy)
     return lambda values: inverse @ values, np.diag(inverse)

@@ -71,11 +71,22 @@ def smallest_pleiotropy(
 
 def pleiotropy_for(subject: Subject, conclusion: Conclusion) -> Pleiotropy:
     search = _Search(subject, conclusion)
-    starts = sorted(filter(None, search.starts()), key=lambda point: point.size)
-    best = min(map(search.polish, starts[:2]), key=lambda point: point.size, default=None)
+    limit = subject.refits_made + subject.default_refits // 4
+    ends: list[_Point] = []
+    for start in sorted(filter(None, search.starts()), key=_Point.length):
+        ends = sorted([*ends, search.polish(start)], key=_Point.length)
+        agree = len(ends) > 2 and ends[2].length() < ends[0].length() * (1 + 10 * _PRECISION)
+        if agree or (len(ends) > 1 and subject.refits_made > limit):
+            break
+    best = ends[0] if ends else None
     in_se = np.full(len(subject.by), np.nan) if best is None else search.in_se(best.at)
-    effects = subject.table(direct_effect=in_se * subject.sy, in_se=in_se)
-    return Pleiotropy(conclusion, best.size if best else math.nan, effects, best and best.fit)
+    effects = subject.table(
+        beta_exposure=subject.bx,
+        se_outcome=subject.sy,
+        direct_effect=in_se * subject.sy,
+        in_se=in_se,
+    )
+    return Pleiotropy(conclusion, best.length() if best else math.nan, effects, best and best.fit)
 
 
 class _Point(NamedTuple):
@@ -84,8 +95,7 @@ class _Point(NamedTuple):
     at: Floats
     fit: Fits
 
-    @property
-    def size(self) -> float:
+    def length(self) -> float:
         return float(np.linalg.norm(self.at))
 
 
@@ -147,14 +157,14 @@ class _Search:
 
     def polish(self, best: _Point) -> _Point:
         """Turn towards the boundary's normal; after a setback, towards where two tangents meet."""
-        best = self.along(best.at, best.size, _PRECISION) or best
+        best = self.along(best.at, best.length(), _PRECISION) or best
         normal = self.normal_at(best)
         aim, setbacks = normal, 0
         for _ in range(_MAX_TURNS):
             if setbacks == _MAX_SETBACKS or not 0 < normal @ _unit(best.at) < 1 - _PRECISION:
                 break
-            point = self.along(aim, best.size, _PRECISION, doublings=1)
-            if point is not None and point.size < best.size * (1 - _PRECISION):
+            point = self.along(aim, best.length(), _PRECISION, doublings=1)
+            if point is not None and point.length() < best.length() * (1 - _PRECISION):
                 best, setbacks = point, 0
                 aim = normal = self.normal_at(best)
                 continue

@@ -18,9 +18,6 @@ from mrjax.core.options import Count, checked
 
 Rows = list[int]
 
-_REFITS = 5000
-_RESAMPLED_REFITS = 500
-_FULL_BUDGET_SNPS = 1000  # beyond it, the default budget shrinks as each refit grows
 _SHORTLISTS = (4, 64)  # the least and the most SNPs refitted at a step
 _MAX_PATH = 64
 _SETS_PER_CALL = 256
@@ -93,9 +90,7 @@ def fewest_removals(
 
 def removals_for(subject: Subject, conclusion: Conclusion, refits: int | None = None) -> Removals:
     snps = len(subject.by)
-    if refits is None:
-        refits = _RESAMPLED_REFITS if subject.resamples else _REFITS
-        refits = refits * _FULL_BUDGET_SNPS // max(snps, _FULL_BUDGET_SNPS)
+    refits = subject.default_refits if refits is None else refits
     search = _Search(subject, conclusion, refits)
     at_least = search.exhaust(1, refits // 4)
     guides = itertools.product(dict.fromkeys([None, conclusion.z, 0.0]), conclusion.ways)

@@ -29,6 +29,7 @@ Mask = NDArray[np.bool_]
 
 _BUILT_IN = METHODS | LD_METHODS
 _CELLS_PER_CALL = 2**13  # refits × SNPs
+_LIGHT_WORK = 1000  # independent SNPs
 
 
 class Fits(NamedTuple):
@@ -84,14 +85,17 @@ class Subject:
                 harmless = int(field.startswith("se_"))
                 self.fields[field] = np.where(included, self.fields[field], harmless)
         self._rows = np.flatnonzero(self.fields["mask"])
+        self.resamples = takes_key(self.function)
         if self.resamples:
             key = as_key(self.options.get("key"))
             self.options["key"] = np.asarray(jax.random.key_data(key))
         self.refits_made = 0
 
     @property
-    def resamples(self) -> bool:
-        return takes_key(self.function)
+    def default_refits(self) -> int:
+        """How many refits a search may spend: fewer where each takes longer."""
+        work = len(self.by) * (1 if self.ld is None else max(len(self.by) // 16, 1))
+        return (500 if self.resamples else 5000) * _LIGHT_WORK // max(work, _LIGHT_WORK)
 
     def check(self, **changes: Any) -> None:
         """Refuse bad options, which a program sees only as tracers, and untraceable functions."""
