@@ -30,7 +30,7 @@ def derivatives(numbers: Numbers, data: SummaryData) -> Array:
     try:
         return jnp.asarray(jax.jacrev(at)(effects))
     except ValueError:  # a `while_loop` has only forward derivatives, which take a pass each
-        return jax.lax.map(along, jnp.arange(effects.size)).T.reshape(2, *effects.shape)
+        return jnp.reshape(jax.lax.map(along, jnp.arange(effects.size)).T, (2, *effects.shape))
 
 
 def refits(

@@ -31,6 +31,7 @@ def no_cache(monkeypatch):
 @pytest.fixture
 def no_plots(monkeypatch):
     monkeypatch.setattr(figures, "one_direction", lambda *_: [])
+    monkeypatch.setattr(figures, "sensitivity", lambda *_: [])
 
 
 def run(out, *words, exposure=EXPOSURE, outcome=OUTCOME, command="run", methods="ivw"):
@@ -72,7 +73,11 @@ def test_a_run_writes_four_files_that_agree(tmp_path):
     for words in ("1.469 (1.325 to 1.628)", "Steiger", "80% for an odds ratio of 1.16", digest):
         assert words in page.text
     assert "winner's curse" in page.text
-    assert len(page.links) == 6
+    removed = parsed["sensitivity"]["forward"]["fewest_removals"]["snps"]
+    used = mr.read_harmonised(tmp_path / "variants.csv").query("mr_keep")
+    assert mr.fit(used[~used["SNP"].isin(removed)], "ivw")["p_value"][0] > 0.05
+    assert f"Removing {len(removed)} of 40 SNPs would make the estimate non-sig" in page.text
+    assert len(page.links) == 8
     assert all(link.startswith("data:image/svg+xml") for link in page.links)
     assert str(OUTCOME.parent) not in page.text + record
 
@@ -84,7 +89,7 @@ def test_demo_credits_the_data_and_prints_both_tables(tmp_path, recwarn):
     assert "Waterworth" in done.stdout
     assert done.stdout.count(" ok\n") == 12
     assert "2.834  0.5298" in done.stdout
-    assert len(Page(tmp_path).links) == 7
+    assert len(Page(tmp_path).links) == 9
 
 
 @pytest.mark.parametrize(("selection", "is_cursed"), [(EXPOSURE, True), (OUTCOME, False)])
@@ -178,6 +183,7 @@ def test_bidirectional_takes_gwas_files_and_reports_each_direction(tmp_path, no_
         bx, by, weight = own[f"beta.{x}"], own[f"beta.{y}"], own[f"se.{y}"] ** -2
         assert row.beta == pytest.approx((weight * bx * by).sum() / (weight * bx**2).sum())
     assert "Diagnostics: disease → biomarker" in Page(tmp_path).text
+    assert "would make the estimate significant" in Page(tmp_path).text
 
 
 def test_every_method_has_its_assumption_stated():

@@ -17,7 +17,7 @@ from mrjax.analysis.registry import Estimator
 from mrjax.analysis.sensitivity.subject import Fits, Source, Subject, summary
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
-from mrjax.core.options import Static, checked, split_options
+from mrjax.core.options import Static, checked
 from mrjax.diagnostics.sensitivity import sweep
 
 _MAX_VALUES = 10_000
@@ -31,7 +31,7 @@ def sensitivity_curve(estimator: Choice, data: Source, **options: Any) -> pd.Dat
     its standard error in the option, `slope` and `se_slope`. Real values run as one program.
     Counts, names and flags each compile their own, and have no slopes.
     """
-    lists = [name for name, value in options.items() if name != "ld" and np.ndim(value) == 1]
+    lists = [name for name, value in options.items() if name != "key" and np.ndim(value) == 1]
     if len(lists) != 1:
         raise InputError(
             "Give exactly one option as a list of values, as in overlap=[0, 0.1, 0.2]. "
@@ -44,11 +44,11 @@ def sensitivity_curve(estimator: Choice, data: Source, **options: Any) -> pd.Dat
     values = _checked(subject, name, given if isinstance(given, Sequence) else given.tolist())
 
     rows = slopes = None
-    if all(isinstance(value, float) for value in values):
+    if name != "n" and all(isinstance(value, float) for value in values):
         subject.check(**{name: values[0]})
-        traced, static = split_options(subject.options)
+        traced, static = subject.split_options()
         arguments = (subject.function, static, name, subject.fields, traced, np.array(values))
-        with contextlib.suppress(jax.errors.JAXTypeError):  # the function branches on the option
+        with contextlib.suppress(TypeError):  # the function needs the value itself, as to branch
             rows, slopes = map(np.asarray, _sweep(*arguments))
     if rows is None or slopes is None:
         if len(values) > _MAX_PROGRAMS:

@@ -39,7 +39,8 @@ def influence_on(subject: Subject, refits: int = PROBES) -> pd.DataFrame:
     calibration = Calibration.of(subject, paths, refits)
     change, exact = calibration.predict(paths)[0], np.full(len(subject.by), np.nan)
     exact[calibration.rows] = calibration.exact[0]
-    change[calibration.rows[np.isnan(calibration.exact[0])]] = np.nan  # no fit without that SNP
+    failed = np.isnan(calibration.exact[0])
+    change[subject.everything if failed.all() else calibration.rows[failed]] = np.nan
     columns = {f"d_{field}": slope for field, slope in zip(EFFECTS, slopes[0], strict=True)}
     return subject.table(**columns, change=change, shift=change / whole.se, exact_change=exact)
 
@@ -71,7 +72,7 @@ def fading(subject: Subject, kept: Mask, fit: Fits, slopes: Floats) -> Floats:
         leverage = x * d_by[0] + intercept * share * weigh(ones) / precision
         rest = np.clip(1 - leverage, 1e-12, None)
         paths += [-x * (d_bx + fit.beta * d_by) / rest, -r * d_by / rest, widening / rest]
-    return np.nan_to_num(np.stack(paths, axis=1), posinf=0, neginf=0)
+    return np.asarray(np.nan_to_num(np.stack(paths, axis=1), posinf=0, neginf=0))
 
 
 class Calibration(NamedTuple):
@@ -99,7 +100,7 @@ class Calibration(NamedTuple):
 
 def _blend(paths: Floats, exact: Floats) -> Floats:
     """Weights that are not negative, for as few paths as come about as close as any to `exact`."""
-    weights, error = np.zeros(len(paths)), exact @ exact
+    weights, error = np.zeros(len(paths)), np.sum(exact**2)
     for _ in range(1 + min(len(exact) // 6, 2)):
         chosen, wanted = np.flatnonzero(weights), _GAIN * error if weights.any() else error
         for path in np.flatnonzero(weights == 0):

@@ -104,7 +104,8 @@ class _Search:
 
     def __init__(self, subject: Subject, conclusion: Conclusion) -> None:
         self.subject, self.conclusion, self.way = subject, conclusion, conclusion.ways[0]
-        self.root = self.inverse_root = None
+        self.root: Floats | None = None  # of the LD matrix
+        self.inverse_root: Floats | None = None
         if subject.ld is not None:
             values, vectors = np.linalg.eigh(subject.ld)
             kept = values > 1e-10 * values[-1]
@@ -217,7 +218,7 @@ class _Search:
 
 def _corner(normals: Floats, *points: Floats) -> Floats:
     """The point nearest the origin on both of two planes, each given by a normal and a point."""
-    return np.linalg.lstsq(normals, (normals * points).sum(axis=1), rcond=None)[0]
+    return np.asarray(np.linalg.lstsq(normals, (normals * points).sum(axis=1), rcond=None)[0])
 
 
 def _unit(vector: Floats) -> Floats:

@@ -99,9 +99,13 @@ def removals_for(subject: Subject, conclusion: Conclusion, refits: int | None = 
             search.shrink(search.descend(way, z), way)
     at_least = search.exhaust(at_least, search.left)
 
-    rows = search.best if len(search.best) < snps else []
-    stages = np.unique(np.linspace(0, len(rows), _MAX_PATH).round().astype(int))
-    fits = search.without(rows[:stage] for stage in stages)
+    while True:
+        best = search.best
+        rows = best if len(best) < snps else []
+        stages = np.unique(np.linspace(0, len(rows), _MAX_PATH).round().astype(int))
+        fits = search.without(rows[:stage] for stage in stages)
+        if search.best is best:  # else an earlier stage was already enough
+            break
     path = fits.to_frame()
     path.insert(0, "removed", stages)
     path.insert(1, "SNP", [subject.names[rows[stage - 1]] if stage else "" for stage in stages])
@@ -149,7 +153,8 @@ class _Search:
         paths = fading(self.subject, kept, fit, self.subject.derivatives(kept))
         beta, se = self.calibration.predict(paths)
         z = self.conclusion.z and (way * fit.beta / fit.se if z is None else z)
-        return np.flatnonzero(kept)[np.argsort(z * se - way * beta, kind="stable")].tolist()
+        order: Rows = np.flatnonzero(kept)[np.argsort(z * se - way * beta, kind="stable")].tolist()
+        return order
 
     def descend(self, way: int, z: float | None) -> Rows:
         """Remove the SNPs that most raise way · beta − z · se, or with no `z`, way · beta/se.

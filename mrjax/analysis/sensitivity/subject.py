@@ -1,6 +1,7 @@
 """One estimator on one data set, ready to be refitted and differentiated many times."""
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from mrjax.core.contract import conclude
 from mrjax.core.data import SummaryData, pad
 from mrjax.core.estimate import Estimate, Status
 from mrjax.core.frames import snp_names
-from mrjax.core.options import Static, split_options, takes_key, unwrap
+from mrjax.core.options import Static, split_options, unwrap
 from mrjax.core.resampling import as_key
 from mrjax.diagnostics import sensitivity
 
@@ -27,7 +28,6 @@ Source = pd.DataFrame | SummaryData
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
-_BUILT_IN = METHODS | LD_METHODS
 _CELLS_PER_CALL = 2**13  # refits × SNPs
 _LIGHT_WORK = 1000  # independent SNPs
 
@@ -63,20 +63,20 @@ class Subject:
         if isinstance(estimator, Source) or not isinstance(source, Source):
             raise InputError("Give the estimator first, and then a DataFrame or a SummaryData.")
         if not callable(estimator):
-            estimator = _BUILT_IN[registry_name(estimator, _BUILT_IN)]
-        self.function, self.options = unwrap(estimator, options)
+            estimator = _known()[registry_name(estimator, _known())]
+        own = {name: _array_if_list(value) for name, value in options.items() if name != "n"}
+        self.function, self.options = unwrap(estimator, own)
         self.method, self.level = label_of(self.function), level
-        data = as_data(source, self.options.pop("n", None), self.options.pop("ld", None))
-        data = jax.device_get(data)
+        data = jax.device_get(as_data(source, options.get("n"), self.options.pop("ld", None)))
+        data = jax.tree.map(lambda x: x if x.dtype == bool else x.astype(float), data)
         included = np.ones(data.shape, bool) if data.mask is None else np.asarray(data.mask)
         rows = np.flatnonzero(included)
-        self.index = rows
-        self.names = snp_names(source, len(included))[rows]
-        self.bx, self.sx, self.by, self.sy = (np.asarray(x, float)[rows] for x in data.effects)
-        self.ld = None if data.ld is None else np.asarray(data.ld, float)[np.ix_(rows, rows)]
+        self.index, self.names = rows, snp_names(source, len(included))[rows]
+        self.bx, self.sx, self.by, self.sy = (np.asarray(x)[rows] for x in data.effects)
+        self.ld = None if data.ld is None else np.asarray(data.ld)[np.ix_(rows, rows)]
         self.everything = np.ones(len(rows), bool)
 
-        self.is_built_in = self.function in _BUILT_IN.values() and _is_own(self.function)
+        self.is_built_in = _is_built_in(self.function)
         if self.is_built_in and not any(map(np.ndim, self.options.values())):
             self.fields = in_standard_size(data)
         else:  # the function may hold a value for each row, so the rows keep their places
@@ -85,10 +85,10 @@ class Subject:
                 harmless = int(field.startswith("se_"))
                 self.fields[field] = np.where(included, self.fields[field], harmless)
         self._rows = np.flatnonzero(self.fields["mask"])
-        self.resamples = takes_key(self.function)
-        if self.resamples:
-            key = as_key(self.options.get("key"))
-            self.options["key"] = np.asarray(jax.random.key_data(key))
+        key = inspect.signature(self.function).parameters.get("key")
+        self.resamples = key is not None
+        if key is not None and key.default is key.empty:
+            self.options.setdefault("key", as_key(None))
         self.refits_made = 0
 
     @property
@@ -112,7 +112,7 @@ class Subject:
 
     def attempt(self) -> Fits:
         """The fit to all the SNPs."""
-        if self.options.keys() - {"key"} or not self.is_built_in:
+        if self.options or not self.is_built_in:
             self.check()
         return self.refit([self.everything]).row(0)
 
@@ -138,8 +138,6 @@ class Subject:
 
     def refit(self, kept: Sequence[Mask], outcomes: Sequence[Floats] | None = None) -> Fits:
         """The fits to these sets of SNPs, each perhaps with other outcome effects."""
-        traced, static = split_options(self.options)
-        program = _program(_refits, self.function, static)
         lanes = max(1, _CELLS_PER_CALL // len(self.fields["mask"]))
         parts = [np.empty((0, len(Fits._fields)))]
         for start in range(0, len(kept), lanes):
@@ -148,8 +146,8 @@ class Subject:
             masks[:count, self._rows] = kept[part]
             if outcomes is not None:
                 by[:count, self._rows] = outcomes[part]
-            table = program(self.fields, traced, 1 - self.level, masks, by, count)
-            parts.append(np.asarray(table)[:count])
+            table = self._run(_refits, self.fields, 1 - self.level, masks, by, count)
+            parts.append(table[:count])
         self.refits_made += len(kept)
         return Fits(*np.concatenate(parts).T)
 
@@ -160,9 +158,18 @@ class Subject:
             if values is not None:
                 fields[field] = fields[field].copy()
                 fields[field][self._rows] = values
+        return self._run(_derivatives, fields)[..., self._rows]
+
+    def split_options(self) -> tuple[dict[str, Any], Static]:
+        """A user's function may branch on a number, so only its arrays are traced."""
         traced, static = split_options(self.options)
-        found = _program(_derivatives, self.function, static)(fields, traced)
-        return np.asarray(found, float)[..., self._rows]
+        fixed = {k: v for k, v in traced.items() if isinstance(v, float) and not self.is_built_in}
+        return {k: v for k, v in traced.items() if k not in fixed}, (*static, *fixed.items())
+
+    def _run(self, job: Callable[..., Array], *arguments: Any) -> Floats:
+        traced, static = self.split_options()
+        is_kept = self.is_built_in and not self.options
+        return np.asarray(_program(job, self.function, static, is_kept)(traced, *arguments), float)
 
     def table(self, **columns: Any) -> pd.DataFrame:
         """A row for each SNP, indexed by its position in the data."""
@@ -177,12 +184,12 @@ def summary(
     return jnp.array([*numbers_of(fit, coverage), fit.n_snps, fit.status], float)
 
 
-def _refits(function: Estimator, fields: Any, traced: Any, coverage: Any, *changes: Any) -> Array:
+def _refits(function: Estimator, traced: Any, fields: Any, coverage: Any, *changes: Any) -> Array:
     numbers = functools.partial(summary, function, traced, coverage)
     return sensitivity.refits(numbers, SummaryData(**fields), *changes)
 
 
-def _derivatives(function: Estimator, fields: Any, traced: Any) -> Array:
+def _derivatives(function: Estimator, traced: Any, fields: Any) -> Array:
     def numbers(data: SummaryData) -> Array:
         fit = function(data, **traced)
         return jnp.array([fit.beta, fit.se])
@@ -191,13 +198,21 @@ def _derivatives(function: Estimator, fields: Any, traced: Any) -> Array:
 
 
 @functools.lru_cache(maxsize=128)
-def _program(job: Callable[..., Any], function: Estimator, static: Static) -> Callable[..., Any]:
+def _program(
+    job: Callable[..., Array], function: Estimator, static: Static, is_kept: bool
+) -> Callable[..., Any]:
     bound = functools.partial(job, functools.partial(function, **dict(static)))
-    if static or function not in _BUILT_IN.values() or not _is_own(function):
-        return jax.jit(bound)
-    return persistent(bound, function.__name__ + job.__name__)
+    return persistent(bound, function.__name__ + job.__name__) if is_kept else jax.jit(bound)
 
 
-def _is_own(function: Estimator) -> bool:
+def _is_built_in(function: Estimator) -> bool:
     """Users may add their own functions to the registry."""
-    return function.__module__.startswith("mrjax.")
+    return function in _known().values() and function.__module__.startswith("mrjax.")
+
+
+def _known() -> dict[str, Estimator]:
+    return METHODS | LD_METHODS
+
+
+def _array_if_list(value: Any) -> Any:
+    return np.asarray(value) if isinstance(value, list | pd.Series) else value
