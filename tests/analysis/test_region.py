@@ -73,6 +73,10 @@ def test_a_region_runs_from_files_to_the_report(world, tmp_path, monkeypatch):
         [results["beta"][2], results["se"][2]], [slope, se * max(1, q / (len(r) - 1)) ** 0.5]
     )
     assert_allclose(record["diagnostics"]["forward"]["cochran_q"]["q"], q)
+    top = record["sensitivity"]["forward"]["influence"][0]
+    rest = (used["SNP"] != top["SNP"]).to_numpy()
+    without = gls(bx[rest], by[rest], (np.outer(sy, sy) * r)[np.ix_(rest, rest)])[0]
+    assert_allclose(top["change"], without - slope, rtol=1e-6)
     assert abs(results["beta"][0] - 0.3) < 3 * results["se"][0]
     assert results["n_snps"][0] == variants["in_dense_set"].sum() == 58
     assert "assumes independent SNPs" in results["status"][1]

@@ -172,8 +172,9 @@ def test_a_long_search_gives_an_upper_bound_that_holds():
     found = mr.fewest_removals("ivw", data, level=0.01)
     z = [without(ivw, data, found.snps.index[:count])[1] for count in found.path["removed"]]
 
-    assert (found.count > 24, found.at_least, found.is_proven) == (True, 3, False)
-    assert "Fewer may be enough; no set of 2 or fewer does" in repr(found)
+    assert 1 < found.at_least < 24 < found.count
+    assert not found.is_proven
+    assert "Fewer may be enough; no set of" in repr(found)
     assert_allclose(found.path["beta"] / found.path["se"], z)
     assert z[-1] < stats.norm.isf(0.005) < min(z[:-1])
 

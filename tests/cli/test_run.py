@@ -74,7 +74,7 @@ def test_a_run_writes_four_files_that_agree(tmp_path):
         assert words in page.text
     assert "winner's curse" in page.text
     removed = parsed["sensitivity"]["forward"]["fewest_removals"]["snps"]
-    used = mr.read_harmonised(tmp_path / "variants.csv").query("mr_keep")
+    used = pd.read_csv(tmp_path / "variants.csv").query("mr_keep")
     assert mr.fit(used[~used["SNP"].isin(removed)], "ivw")["p_value"][0] > 0.05
     assert f"Removing {len(removed)} of 40 SNPs would make the estimate non-sig" in page.text
     assert len(page.links) == 8

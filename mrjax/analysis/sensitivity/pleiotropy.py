@@ -116,11 +116,11 @@ class _Search:
         return at if self.root is None else self.root @ at
 
     def place(self, effects: Floats) -> Floats:
-        in_se = effects / self.subject.sy
+        in_se: Floats = effects / self.subject.sy
         return in_se if self.inverse_root is None else self.inverse_root @ in_se
 
     def outcome(self, at: Floats) -> Floats:
-        return self.subject.by - self.subject.sy * self.in_se(at)
+        return np.asarray(self.subject.by - self.subject.sy * self.in_se(at))
 
     def normal(self, at: Floats, z: float) -> Floats:
         """The direction in which way · beta − z · se rises fastest."""
@@ -142,7 +142,7 @@ class _Search:
             yield self.along(direction, float(guess), _ROUGH)
 
         # Medians and modes follow a group of SNPs that moves to one ratio, cheapest first.
-        for target in {z, z + 0.02, z + 1}:
+        for target in (z, z + 0.02, z + 1):
             gap = subject.by - self.way * target * fit.se * subject.bx
             gap *= self.way * gap * subject.bx < 0
             for cost in (
