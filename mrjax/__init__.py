@@ -13,6 +13,10 @@ from mrjax.analysis.mv_study import MultiStudy, mv_study
 from mrjax.analysis.ranking import Ranking, rank_exposures
 from mrjax.analysis.raps_checks import inside_test, raps_leave_one_out, raps_modes, raps_residuals
 from mrjax.analysis.registry import LD_METHODS, METHODS
+from mrjax.analysis.sensitivity.curve import sensitivity_curve
+from mrjax.analysis.sensitivity.influence import influence
+from mrjax.analysis.sensitivity.pleiotropy import smallest_pleiotropy
+from mrjax.analysis.sensitivity.removals import fewest_removals
 from mrjax.analysis.simulation import simulation_study
 from mrjax.analysis.strata import strength_strata
 from mrjax.analysis.study import Study, bidirectional_study, study
@@ -31,6 +35,9 @@ from mrjax.diagnostics.frequencies import compare_frequencies
 from mrjax.diagnostics.heterogeneity import cochran_q, rucker_q, snp_influence
 from mrjax.diagnostics.overlap import overlap_from_intercept, overlap_from_nulls
 from mrjax.diagnostics.strength import strength
+from mrjax.estimators.cause.cause import cause, cause_sensitivity
+from mrjax.estimators.cause.nuisance import CauseNuisance, cause_nuisance
+from mrjax.estimators.cause.result import Cause
 from mrjax.estimators.cml import cml, cml_path
 from mrjax.estimators.direction.correlations import to_correlations
 from mrjax.estimators.direction.decisions import Bidirectional
@@ -92,6 +99,8 @@ __all__ = [
     "METHODS",
     "MV_METHODS",
     "Bidirectional",
+    "Cause",
+    "CauseNuisance",
     "DataWarning",
     "Estimate",
     "ExclusionWarning",
@@ -117,6 +126,9 @@ __all__ = [
     "batch",
     "bidirectional",
     "bidirectional_study",
+    "cause",
+    "cause_nuisance",
+    "cause_sensitivity",
     "clump",
     "cml",
     "cml_path",
@@ -131,6 +143,7 @@ __all__ = [
     "estimator",
     "example",
     "example_files",
+    "fewest_removals",
     "find_proxies",
     "fit",
     "fit_bidirectional",
@@ -140,6 +153,7 @@ __all__ = [
     "harmonise",
     "harmonise_genome_wide",
     "hetpen",
+    "influence",
     "inside_test",
     "ivw",
     "lasso",
@@ -195,11 +209,13 @@ __all__ = [
     "save_study",
     "score_iv",
     "select_instruments",
+    "sensitivity_curve",
     "simex_egger",
     "simple_median",
     "simple_mode",
     "simulate",
     "simulation_study",
+    "smallest_pleiotropy",
     "snp_influence",
     "stack",
     "steiger",
