@@ -4,6 +4,7 @@ import jax
 
 from mrjax import simulate
 from mrjax.analysis.bidirectional import bidirectional
+from mrjax.analysis.cause_study import CauseStudy, cause_study
 from mrjax.analysis.examples import example, example_files
 from mrjax.analysis.fit import fit
 from mrjax.analysis.fit_bidirectional import fit_bidirectional
@@ -87,6 +88,7 @@ from mrjax.gwas.panel import Panel, ld_matrix
 from mrjax.gwas.proxies import find_proxies
 from mrjax.gwas.reading import Gwas, read_gwas
 from mrjax.report import plots
+from mrjax.report.cause_saving import save_cause_study
 from mrjax.report.mv_saving import save_mv_study
 from mrjax.report.saving import save_study
 
@@ -97,6 +99,7 @@ __all__ = [
     "Bidirectional",
     "Cause",
     "CauseNuisance",
+    "CauseStudy",
     "DataWarning",
     "Estimate",
     "ExclusionWarning",
@@ -122,6 +125,7 @@ __all__ = [
     "cause",
     "cause_nuisance",
     "cause_sensitivity",
+    "cause_study",
     "clump",
     "cml",
     "cml_path",
@@ -196,6 +200,7 @@ __all__ = [
     "robust_ivw",
     "rucker",
     "rucker_q",
+    "save_cause_study",
     "save_mv_study",
     "save_study",
     "score_iv",

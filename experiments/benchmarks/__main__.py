@@ -9,6 +9,7 @@ from pathlib import Path
 import jax
 
 from experiments.benchmarks import (
+    cause,
     genome_wide,
     growth,
     lasso,
@@ -29,6 +30,8 @@ PARTS += ("genome-wide", "regression", "region", "mixtures", "lasso", "multivari
 FAMILIES = (simulation, genome_wide, regression, region, mixtures, lasso, multivariable)
 PARTS += ("sensitivity",)
 FAMILIES += (sensitivity,)
+PARTS += ("cause",)
+FAMILIES += (cause,)
 
 
 def duration(seconds: float) -> str:
@@ -43,6 +46,8 @@ def print_growth() -> None:
         print_row(method, *(f"{duration(time)}, {peak / 1e9:.2f} GB" for time, peak in results))
     time, peak = genome_wide.large()
     print(f"\nGenome-wide RAPS on 100,000 SNPs: {duration(time)}, {peak / 1e9:.2f} GB")
+    time, peak = cause.large()
+    print(f"CAUSE on 1,000,000 SNPs, with compilation: {duration(time)}, {peak / 1e9:.2f} GB")
     print_header("Replicates in a study", *(f"{count:,}" for count in simulation.MEMORY_REPLICATES))
     peaks = map(simulation.peak_memory, simulation.MEMORY_REPLICATES)
     print_row("Peak memory", *(f"{peak / 1e9:.2f} GB" for peak in peaks))

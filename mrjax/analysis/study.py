@@ -85,7 +85,7 @@ def study(
     settings = {"methods": labels, **asdict(chosen_by)}
     if region is None:
         chosen = choose_instruments(exposure, outcome, selection, ld, chosen_by)
-        traits, used = _traits(chosen, names, binary), _used(chosen.variants)
+        traits, used = describe_traits(chosen, names, binary), _used(chosen.variants)
         if chosen.panel is not None and chosen_by.clump_r2 > CLUMP_R2:
             chosen.notes.append(
                 f"Clumping to r² < {chosen_by.clump_r2:g} leaves correlated instruments, but the "
@@ -98,7 +98,7 @@ def study(
     place = Region.parse(region)
     found = choose_in_region(exposure, outcome, selection, ld, chosen_by, place)
     chosen, settings["region"] = found.instruments, str(place)
-    traits, used = _traits(chosen, names, binary), _used(chosen.variants)
+    traits, used = describe_traits(chosen, names, binary), _used(chosen.variants)
     fitting = partial(fit_region, found, methods, seed, chosen_by.p_threshold)
     results = _noting_exclusions(fitting, chosen.notes)
     matrix = pd.DataFrame(found.ld, used["SNP"], used["SNP"])
@@ -132,7 +132,9 @@ def bidirectional_study(
     chosen_by = Rules(**(rules | {"proxies": False}), both_directions=True)
     _refuse_preselected_rivw(methods, chosen_by, on_exposure=True)
     chosen = choose_instruments(exposure, outcome, None, ld, chosen_by)
-    traits = _traits(chosen, (exposure_name, outcome_name), (binary_exposure, binary_outcome))
+    traits = describe_traits(
+        chosen, (exposure_name, outcome_name), (binary_exposure, binary_outcome)
+    )
     used, threshold = _used(chosen.variants), chosen_by.p_threshold
     for role in _TRAITS if screen else ():
         if used[f"samplesize.{role}"].isna().all():
@@ -195,7 +197,7 @@ def _noting_exclusions(run: Callable[[], pd.DataFrame], notes: list[str]) -> pd.
     return results
 
 
-def _traits(
+def describe_traits(
     chosen: Instruments, names: tuple[str | None, ...], binary: tuple[bool | None, ...]
 ) -> dict[str, dict[str, Any]]:
     traits: dict[str, dict[str, Any]] = {}

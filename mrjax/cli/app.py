@@ -12,6 +12,7 @@ import mrjax as mr
 from mrjax.analysis.registry import DEFAULT_METHODS
 from mrjax.cli import shared
 from mrjax.cli.bidirectional import bidirectional
+from mrjax.cli.cause import cause
 from mrjax.cli.multivariable import multivariable
 from mrjax.cli.printing import Format
 from mrjax.cli.run import demo, run
@@ -48,6 +49,7 @@ def fit(
 
 
 app.command()(bidirectional)
+app.command()(cause)
 app.command()(multivariable)
 app.command()(simulate)
 

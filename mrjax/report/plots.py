@@ -18,6 +18,7 @@ from mrjax.core.data import SummaryData, standard_size
 from mrjax.core.estimate import Status
 from mrjax.core.tails import Z_95
 from mrjax.estimators.cml import MAX_PATH_WORK, cml_path, log_sample_size
+from mrjax.report.cause_plots import cause_posterior, cause_scatter
 from mrjax.report.drawing import (
     ACCENT,
     GREY,
@@ -57,6 +58,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "bic_path",
+    "cause_posterior",
+    "cause_scatter",
     "directions",
     "exposure_correlation",
     "fewest_removals",

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pandas as pd
 from jax import Array
 from jax.scipy.special import log_ndtr
@@ -39,6 +40,11 @@ class Comparison(NamedTuple):
     def z(self) -> Array:
         return self.delta / self.se
 
+    @property
+    def neg_log10_p(self) -> Array:
+        """Of the one-sided p = Φ(z)."""
+        return jnp.abs(log_ndtr(self.z)) / math.log(10)
+
 
 class CauseDetails(NamedTuple):
     null: Model
@@ -61,7 +67,7 @@ class Cause(Estimate[CauseDetails]):
 
     @property
     def neg_log10_p(self) -> Array:
-        return jnp.abs(log_ndtr(self.details.comparison.z[..., -1])) / math.log(10)
+        return self.details.comparison.neg_log10_p[..., -1]
 
     @property
     def p_value(self) -> Array:
@@ -89,12 +95,11 @@ class Cause(Estimate[CauseDetails]):
         """A row for each pair of models; a small p-value favours the second."""
         self._require_one()
         test = self.details.comparison
-        return pd.DataFrame(COMPARED, columns=["first", "second"]).assign(
-            delta_elpd=test.delta.tolist(),
-            se=test.se.tolist(),
-            z=test.z.tolist(),
-            p_value=jnp.exp(log_ndtr(test.z)).tolist(),
+        columns = np.array([test.delta, test.se, test.z, 10**-test.neg_log10_p, test.neg_log10_p])
+        numbers = pd.DataFrame(
+            columns.T, columns=["delta_elpd", "se", "z", "p_value", "neg_log10_p"]
         )
+        return pd.DataFrame(COMPARED, columns=["first", "second"]).join(numbers)
 
     def _require_one(self) -> None:
         if jnp.ndim(self.beta):

@@ -1,0 +1,82 @@
+"""`mrjax cause`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import pandas as pd
+import typer
+
+import mrjax as mr
+from mrjax.analysis.cause_study import CLUMP_R2, NUISANCE_SNPS
+from mrjax.cli import files, shared
+from mrjax.cli.printing import Format, render
+from mrjax.cli.run import Out
+from mrjax.estimators.cause.cause import P_THRESHOLD
+from mrjax.gwas.instruments import Rules
+from mrjax.report.saving import check_folder
+
+Shape = Annotated[float, typer.Option(help="A parameter of q's Beta prior.")]
+
+
+def cause(
+    exposure: Annotated[Path, typer.Option(help="The exposure's whole GWAS.")],
+    outcome: Annotated[Path, typer.Option(help="The outcome's whole GWAS.")],
+    out: Out,
+    ld: files.Ld = None,
+    independent: files.Independent = False,
+    p_threshold: shared.ThresholdOption = P_THRESHOLD,
+    q_alpha: Shape = 1.0,
+    q_beta: Shape = 10.0,
+    prior_sd: Annotated[
+        float | None,
+        typer.Option(help="The prior SD of θ and η.", show_default="the largest Wald ratio/1.96"),
+    ] = None,
+    nuisance_snps: Annotated[
+        int, typer.Option(help="The most variants to estimate the nuisance parameters from.")
+    ] = NUISANCE_SNPS,
+    clump_r2: files.ClumpR2 = CLUMP_R2,
+    clump_kb: files.ClumpKb = Rules.clump_kb,
+    action: files.Action = Rules.action,
+    n: files.BothSizes = None,
+    exposure_n: files.ExposureSize = None,
+    outcome_n: files.OutcomeSize = None,
+    exposure_columns: files.Columns = None,
+    outcome_columns: files.Columns = None,
+    exposure_trait: files.Trait = None,
+    outcome_trait: files.Trait = None,
+    exposure_name: files.Name = None,
+    outcome_name: files.Name = None,
+    form: shared.FormatOption = Format.TABLE,
+) -> None:
+    """Tell a causal effect from a shared heritable factor, from two genome-wide GWAS files."""
+    check_folder(out)
+    shared.enable_cache()
+    exposure_n, outcome_n = (n if size is None else size for size in (exposure_n, outcome_n))
+    study = mr.cause_study(
+        files.open_gwas("exposure", exposure, exposure_columns, exposure_n, exposure_trait),
+        files.open_gwas("outcome", outcome, outcome_columns, outcome_n, outcome_trait),
+        ld=ld,
+        nuisance_snps=nuisance_snps,
+        q_alpha=q_alpha,
+        q_beta=q_beta,
+        prior_sd=prior_sd,
+        exposure_name=exposure_name,
+        outcome_name=outcome_name,
+        independent=independent,
+        p_threshold=p_threshold,
+        clump_r2=clump_r2,
+        clump_kb=clump_kb,
+        action=action,
+    )
+    genome = study.record["genome"]
+    print(
+        f"{files.account(study)}\nThe nuisance parameters come from {genome['used']:,} of "
+        f"{genome['harmonised']:,} harmonised variants; the overlap is {genome['overlap']:.3f}.",
+        file=sys.stderr,
+    )
+    shared.print_results(study.results, form)
+    for name in ("comparisons", "posteriors", "sensitivity") if form is Format.TABLE else ():
+        print(f"\n{render(pd.DataFrame(study.record[name]), form)}")
+    sys.stdout.flush()
+    print(f"Report: {mr.save_cause_study(study, out)}", file=sys.stderr)

@@ -1,0 +1,186 @@
+"""CAUSE against R and brute force. The command is here too, to share compiled programs."""
+
+import json
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+from typer.testing import CliRunner
+
+import mrjax as mr
+from mrjax.cli import shared
+from mrjax.cli.app import app
+from tests.helpers import DATA, arrays, member, padded
+
+RECORDS = json.loads((DATA / "cause.json").read_text())
+FIRST = RECORDS["Causal effect"]
+KNOWN = mr.CauseNuisance([0, 0.08, 0.08], [0, 0, 0.05], [0.9, 0.08, 0.02], overlap=0.3)
+ROWS = 64
+
+
+def genome(record):
+    return mr.simulate.shared_factor(**{"theta": 0.0, "eta": 0.0, "q": 0.0} | record["design"]).data
+
+
+def instruments(seed, slopes, snps=24):
+    rng = np.random.default_rng(seed)
+    sx, sy = rng.uniform(0.005, 0.015, (2, snps))
+    gamma = rng.uniform(0.08, 0.15, snps) * rng.choice([-1, 1], snps)
+    by = rng.normal(np.resize(slopes, snps) * gamma, sy)
+    return padded(mr.SummaryData(rng.normal(gamma, sx), sx, by, sy), ROWS)
+
+
+def density(data, slopes):
+    """f(slope) of each SNP's z-scores, from the covariance matrices themselves."""
+    bx, sx, by, sy = (column[:, None] for column in arrays(data))
+    total = 0
+    for sd_x, sd_y, weight in zip(KNOWN.sd_exposure, KNOWN.sd_outcome, KNOWN.weights, strict=True):
+        var_x, var_y = sd_x**2 + sx**2, (slopes * sd_x) ** 2 + sd_y**2 + sy**2
+        covariance = slopes * sd_x**2 + KNOWN.overlap * sx * sy
+        given_x = stats.norm.pdf(
+            by, bx * covariance / var_x, np.sqrt(var_y - covariance**2 / var_x)
+        )
+        total += weight * stats.norm.pdf(bx, 0, np.sqrt(var_x)) * given_x
+    return total * sx * sy
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_posteriors_and_comparisons_agree_with_r_at_its_nuisance_parameters(name):
+    record = RECORDS[name]
+
+    fit = mr.cause(genome(record), nuisance=mr.CauseNuisance(**record["nuisance"]))
+
+    ours, theirs = fit.posteriors(), np.array(record["quantiles"])
+    assert fit.n_snps == record["n_snps"]
+    np.testing.assert_allclose(fit.details.prior_sd, record["prior_sd"], rtol=1e-3)
+    np.testing.assert_array_less(abs(ours["median"] - theirs[:, 1]), 0.1 * ours["sd"])
+    np.testing.assert_allclose(fit.comparisons()["z"], record["z"], atol=0.2)
+    np.testing.assert_allclose(fit.p_value, stats.norm.cdf(fit.comparisons()["z"][2]))
+
+
+def test_the_nuisance_parameters_are_those_of_r_in_any_units():
+    data, theirs = genome(FIRST), pd.DataFrame(FIRST["nuisance"]).sort_values("weights")[::-1]
+    bx, sx, by, sy = arrays(data)
+
+    ours = mr.cause_nuisance(mr.SummaryData(1e4 * bx, 1e4 * sx, -1e-3 * by, 1e-3 * sy))
+
+    np.testing.assert_allclose(ours.overlap, -theirs["overlap"][0], atol=1e-4)
+    found = np.c_[ours.sd_exposure / 1e4, ours.sd_outcome / 1e-3, ours.weights]
+    np.testing.assert_allclose(found[found[:, 2] > 0], theirs.iloc[:, :3], atol=1e-4)
+
+
+@pytest.mark.parametrize(("slopes", "q_beta"), [([0.2], 10), ([0.1, 0.1, 0.6], 2)])
+def test_the_causal_model_agrees_with_a_fine_even_grid(slopes, q_beta):
+    data, prior_sd = instruments(0, slopes), 0.3
+    b, q = np.linspace(-1.4, 1.6, 251), (np.arange(40)[:, None, None] + 0.5) / 40
+    q, jacobian, f = q**2, q, density(data, b)
+    prior = stats.norm.pdf(b[:, None], 0, prior_sd) * stats.norm.pdf(b, b[:, None], prior_sd)
+    mass = prior * stats.beta.pdf(q, 1, q_beta) * jacobian
+    for own in f:
+        mass *= (1 - q) * own[:, None] + q * own
+    mass /= mass.sum()
+    left_out = (mass / ((1 - q) * own[:, None] + q * own) for own in f)
+    elpd, shared = np.transpose(
+        [(-np.log(w.sum()), (w * q).sum((0, 1)) @ own) for w, own in zip(left_out, f, strict=True)]
+    )
+
+    fit = mr.cause(data, nuisance=KNOWN, prior_sd=prior_sd, q_beta=q_beta)
+
+    model = fit.details.causal
+    for found, values in ((model.theta, b[:, None]), (model.eta, b - b[:, None]), (model.q, q)):
+        mean = (mass * values).sum()
+        sd = np.sqrt((mass * (values - mean) ** 2).sum())
+        np.testing.assert_allclose([found.mean, found.sd], [mean, sd], atol=0.03 * sd)
+    scores = special.ndtri(np.clip(mass.sum((0, 2)).cumsum(), 1e-12, 1 - 1e-12))
+    limits = np.interp([-1.96, 1.96], scores, b + (b[1] - b[0]) / 2)
+    np.testing.assert_allclose(fit.ci(), limits, atol=0.05 * fit.se)
+    np.testing.assert_allclose(model.elpd[: len(f)], elpd, atol=0.01)
+    np.testing.assert_allclose(model.shared[: len(f)], shared, atol=0.005)
+    null = np.log(density(data, np.zeros(1))[:, 0])
+    np.testing.assert_allclose(fit.details.null.elpd[: len(f)], null)
+
+
+def test_units_allele_codings_and_order_change_only_what_they_should():
+    data = instruments(1, [0.1, 0.1, 0.6])
+    bx, sx, by, sy = (column[::-1] for column in arrays(data))
+    flip = np.resize([1, -1], len(bx))
+    changed = padded(mr.SummaryData(1e-3 * flip * bx, 1e-3 * sx, 50 * flip * by, 50 * sy), ROWS)
+    sds = 1e-3 * np.array(KNOWN.sd_exposure), 50 * np.array(KNOWN.sd_outcome)
+
+    fit = mr.cause(data, nuisance=KNOWN)
+    other = mr.cause(changed, nuisance=mr.CauseNuisance(*sds, KNOWN.weights, KNOWN.overlap))
+
+    np.testing.assert_allclose(np.array(other.ci()) / 5e4, fit.ci(), rtol=1e-6)
+    np.testing.assert_allclose(other.p_value, fit.p_value, rtol=1e-6)
+
+
+def test_a_batch_gives_each_members_own_fit_and_a_failure_stays_alone():
+    members = [instruments(2, [0.3]), instruments(3, [0.3], snps=4)]
+
+    fits = mr.cause(mr.stack(members), nuisance=KNOWN)
+
+    assert list(fits.status) == [mr.Status.OK, mr.Status.TOO_FEW_SNPS]
+    assert np.isnan(fits.p_value[1])
+    alone = jax.tree.leaves(mr.cause(members[0], nuisance=KNOWN))
+    for found, expected in zip(jax.tree.leaves(member(jax.device_get(fits))), alone, strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "at least 10,000 SNPs from across the genome, but has 24"),
+        ({"nuisance": {"overlap": 0}}, "must be a CauseNuisance"),
+        ({"nuisance": mr.CauseNuisance([0, 1], [0, 1], [0.5, 0.2])}, "sum to 1"),
+        ({"nuisance": mr.CauseNuisance([0, 1], [0], [0.5, 0.5])}, "for each component"),
+        ({"nuisance": KNOWN, "q_beta": 0}, "q_beta must be a number at least 0.5"),
+    ],
+)
+def test_bad_input_is_refused(options, message):
+    with pytest.raises(mr.InputError, match=message):
+        mr.cause(instruments(0, [0.2]), **options)
+
+
+def run_command(folder, bx, sx, by, sy):
+    """The outcome's file has its rows reversed and its alleles swapped."""
+    names = pd.DataFrame({"snp": [f"rs{row + 1}" for row in range(len(bx))]})
+    exposure, outcome = folder / "x.csv", folder / "y.csv"
+    names.assign(effect_allele="A", other_allele="G", beta=bx, se=sx).to_csv(exposure, index=False)
+    swapped = names.assign(effect_allele="G", other_allele="A", beta=-by, se=sy)
+    swapped[::-1].to_csv(outcome, index=False)
+    words = ["--exposure", exposure, "--outcome", outcome, "--out", folder / "out", "--independent"]
+    words += ["--exposure-name", "<b>LDL", "--format", "json"]
+    return CliRunner().invoke(app, ["cause", *map(str, words)], catch_exceptions=False)
+
+
+@pytest.fixture
+def no_cache(monkeypatch):
+    monkeypatch.setattr(shared, "enable_cache", lambda: None)
+
+
+@pytest.mark.usefixtures("no_cache")
+def test_the_command_goes_from_two_files_to_the_answer_of_r(tmp_path):
+    with pytest.warns(mr.DataWarning, match="only 10,000 variants"):
+        done = run_command(tmp_path, *arrays(genome(FIRST)))
+
+    (row,) = json.loads(done.stdout)
+    np.testing.assert_allclose(row["beta"], FIRST["quantiles"][2][1], atol=0.1 * row["se"])
+    record = json.loads((tmp_path / "out" / "run.json").read_text("utf-8"))
+    sceptical, usual, trusting = (one["z"] for one in record["sensitivity"])
+    assert sceptical > usual > trusting
+    np.testing.assert_allclose(usual, FIRST["z"][2], atol=0.2)
+    used = pd.read_csv(tmp_path / "out" / "variants.csv").query("mr_keep")
+    np.testing.assert_allclose(used["delta_elpd"].sum(), record["comparisons"][2]["delta_elpd"])
+    page = (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert page.count("<img") == 5
+    assert "&lt;b&gt;LDL" in page
+
+
+@pytest.mark.usefixtures("no_cache")
+def test_the_command_refuses_files_of_top_hits(tmp_path):
+    bx, sx, by, sy = arrays(genome(FIRST))
+    with pytest.raises(mr.InputError, match=r"y\.csv: 10,000 variants .* already selected"):
+        run_command(tmp_path, bx + 2 * np.sign(bx) * sx, sx, by, sy)
+    assert not (tmp_path / "out").exists()
