@@ -9,6 +9,7 @@ from mrjax.analysis.examples import example, example_files
 from mrjax.analysis.fit import fit
 from mrjax.analysis.fit_bidirectional import fit_bidirectional
 from mrjax.analysis.graph import Graph, graph_cml
+from mrjax.analysis.lhc_study import LhcStudy, lhc_study
 from mrjax.analysis.mv_fit import MV_METHODS, mv_fit
 from mrjax.analysis.mv_study import MultiStudy, mv_study
 from mrjax.analysis.ranking import Ranking, rank_exposures
@@ -88,11 +89,13 @@ from mrjax.gwas.genome_wide import GenomeWide, harmonise_genome_wide
 from mrjax.gwas.harmonised import read_harmonised
 from mrjax.gwas.harmonising import harmonise
 from mrjax.gwas.instruments import select_instruments
+from mrjax.gwas.local_ld import measure_local_ld, read_local_ld
 from mrjax.gwas.panel import Panel, ld_matrix
 from mrjax.gwas.proxies import find_proxies
 from mrjax.gwas.reading import Gwas, read_gwas
 from mrjax.report import plots
 from mrjax.report.cause_saving import save_cause_study
+from mrjax.report.lhc_saving import save_lhc_study
 from mrjax.report.mv_saving import save_mv_study
 from mrjax.report.saving import save_study
 
@@ -113,6 +116,7 @@ __all__ = [
     "InputError",
     "LhcFit",
     "LhcParameters",
+    "LhcStudy",
     "LocalLD",
     "ModelAverage",
     "MultiData",
@@ -166,7 +170,9 @@ __all__ = [
     "ld_matrix",
     "lhc_log_density",
     "lhc_mr",
+    "lhc_study",
     "matched_tsls",
+    "measure_local_ld",
     "mrmix",
     "mv_bma",
     "mv_bma_permutations",
@@ -204,12 +210,14 @@ __all__ = [
     "raps_residuals",
     "read_gwas",
     "read_harmonised",
+    "read_local_ld",
     "rivw",
     "robust_egger",
     "robust_ivw",
     "rucker",
     "rucker_q",
     "save_cause_study",
+    "save_lhc_study",
     "save_mv_study",
     "save_study",
     "score_iv",

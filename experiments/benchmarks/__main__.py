@@ -13,6 +13,7 @@ from experiments.benchmarks import (
     genome_wide,
     growth,
     lasso,
+    lhc,
     measure,
     mixtures,
     multivariable,
@@ -32,6 +33,8 @@ PARTS += ("sensitivity",)
 FAMILIES += (sensitivity,)
 PARTS += ("cause",)
 FAMILIES += (cause,)
+PARTS += ("lhc",)
+FAMILIES += (lhc,)
 
 
 def duration(seconds: float) -> str:
@@ -48,6 +51,9 @@ def print_growth() -> None:
     print(f"\nGenome-wide RAPS on 100,000 SNPs: {duration(time)}, {peak / 1e9:.2f} GB")
     time, peak = cause.large()
     print(f"CAUSE on 1,000,000 SNPs, with compilation: {duration(time)}, {peak / 1e9:.2f} GB")
+    for kind in ("independent", "in LD"):
+        time, peak = lhc.large(kind)
+        print(f"LHC-MR on 1,000,000 SNPs, {kind}, compiling: {duration(time)}, {peak / 1e9:.2f} GB")
     print_header("Replicates in a study", *(f"{count:,}" for count in simulation.MEMORY_REPLICATES))
     peaks = map(simulation.peak_memory, simulation.MEMORY_REPLICATES)
     print_row("Peak memory", *(f"{peak / 1e9:.2f} GB" for peak in peaks))

@@ -24,7 +24,9 @@ def draw_genome(
 
     def tagged_effect(share: float, heritability: float) -> np.ndarray:
         squares = random.gamma(random.poisson(tagged * share) / 2, 2)
-        return sd * np.sqrt(squares * heritability / (share * PANEL_SNPS)) * random.normal(size=snps)
+        return (
+            sd * np.sqrt(squares * heritability / (share * PANEL_SNPS)) * random.normal(size=snps)
+        )
 
     on_u = tagged_effect(truth.confounder_share, 1)
     x = tagged_effect(truth.exposure_share, truth.exposure_heritability)

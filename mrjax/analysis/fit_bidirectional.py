@@ -16,7 +16,7 @@ from mrjax.core.data import SummaryData, pad, standard_size
 from mrjax.core.estimate import Status
 from mrjax.core.options import Level, Share, checked
 from mrjax.estimators.direction.correlations import to_correlations
-from mrjax.estimators.direction.decisions import decision
+from mrjax.estimators.direction.decisions import Bidirectional, decision
 
 DEFAULT_DIRECTION_METHODS = ("mr_cml", "cd_cml")
 
@@ -57,14 +57,18 @@ def fit_bidirectional(
             blank = {"scale": "", "n_snps": 0} | dict.fromkeys(NUMBERS, math.nan)
             blank |= {"decision": "not estimable", "status": str(error)}
             return [{"method": label, "direction": way} | blank for way in ("forward", "reverse")]
-        return [
-            {"method": label, "direction": way, "scale": result.scale, "n_snps": int(fit.n_snps)}
-            | dict(zip(NUMBERS, map(float, numbers_of(fit, 1 - own["level"])), strict=True))
-            | {"decision": decision(fit.status, causal), "status": Status(int(fit.status)).words}
-            for way, (fit, causal) in jax.device_get(result).directions.items()
-        ]
+        return direction_rows(label, result, own["level"])
 
     with ThreadPoolExecutor(count_cores()) as pool:
         return pd.DataFrame(
             [row for rows in pool.map(run, *zip(*chosen, strict=True)) for row in rows]
         )
+
+
+def direction_rows(label: str, result: Bidirectional, level: float) -> list[dict[str, Any]]:
+    return [
+        {"method": label, "direction": way, "scale": result.scale, "n_snps": int(fit.n_snps)}
+        | dict(zip(NUMBERS, map(float, numbers_of(fit, 1 - level)), strict=True))
+        | {"decision": decision(fit.status, causal), "status": Status(int(fit.status)).words}
+        for way, (fit, causal) in jax.device_get(result).directions.items()
+    ]

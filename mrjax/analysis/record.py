@@ -3,6 +3,7 @@
 import hashlib
 import os
 import platform
+from collections.abc import Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import pandas as pd
 
 from mrjax.gwas.fates import Fate
 from mrjax.gwas.instruments import Instruments
+from mrjax.gwas.panel import Panel
+from mrjax.gwas.reading import Gwas, GwasFacts, Source
 
 FORMAT_VERSION = 1
 
@@ -26,27 +29,38 @@ def versions() -> dict[str, str]:
 
 
 def input_files(chosen: Instruments) -> tuple[Path, ...]:
-    sources = [gwas.source for gwas in chosen.sources.values()]
-    paths = [Path(one).expanduser() for one in sources if not isinstance(one, pd.DataFrame)]
+    paths = paths_among(gwas.source for gwas in chosen.sources.values())
     return (*paths, *(chosen.panel.files if chosen.panel else ()))
 
 
+def paths_among(sources: Iterable[Source]) -> tuple[Path, ...]:
+    return tuple(Path(one).expanduser() for one in sources if not isinstance(one, pd.DataFrame))
+
+
 def describe_inputs(chosen: Instruments) -> dict[str, Any]:
+    used = chosen.variants[chosen.variants["mr_keep"]]
+    panel = {"ld": describe_panel(chosen.panel)} if chosen.panel else {}
+    return describe_sources(chosen.sources, chosen.facts, used) | panel
+
+
+def describe_sources(
+    sources: Mapping[str, Gwas], facts: Mapping[str, GwasFacts], used: pd.DataFrame
+) -> dict[str, Any]:
     """Files go by their names alone, so that a shared report shows none of the user's folders."""
     inputs: dict[str, Any] = {}
-    used = chosen.variants[chosen.variants["mr_keep"]]
-    for role, gwas in chosen.sources.items():
-        facts = vars(chosen.facts[role])
+    for role, gwas in sources.items():
         sizes = used.get(f"samplesize.{role}", pd.Series(dtype=float)).dropna()
         inputs[role] = (
             fingerprint(gwas.source)
-            | {name: fact for name, fact in facts.items() if name not in _NOT_RECORDED}
+            | {name: fact for name, fact in vars(facts[role]).items() if name not in _NOT_RECORDED}
             | {"median_n": float(sizes.median()) if len(sizes) else None}
         )
-    if panel := chosen.panel:
-        files = list(map(fingerprint, panel.files))
-        inputs["ld"] = {"files": files, "founders": panel.people, "variants": len(panel.positions)}
     return inputs
+
+
+def describe_panel(panel: Panel) -> dict[str, Any]:
+    files = list(map(fingerprint, panel.files))
+    return {"files": files, "founders": panel.people, "variants": len(panel.positions)}
 
 
 def without_folders(note: str, files: tuple[Path, ...]) -> str:

@@ -26,7 +26,7 @@ from mrjax.estimators.direction.instruments import choose_instruments as split_b
 from mrjax.gwas.fates import DataWarning, Fate, warn_of
 from mrjax.gwas.instruments import Instruments, Rules, choose_instruments
 from mrjax.gwas.panel import PanelSource
-from mrjax.gwas.reading import Gwas, Source
+from mrjax.gwas.reading import Gwas, GwasFacts, Source
 from mrjax.gwas.region import CLUMP_R2, Region, choose_in_region
 
 _TRAITS = ("exposure", "outcome")
@@ -201,23 +201,30 @@ def describe_traits(
     chosen: Instruments, names: tuple[str | None, ...], binary: tuple[bool | None, ...]
 ) -> dict[str, dict[str, Any]]:
     traits: dict[str, dict[str, Any]] = {}
-    for role, name, is_binary in zip(_TRAITS, names, binary, strict=True):
-        facts, source = chosen.facts[role], chosen.sources[role].source
+    named = name_traits(chosen.sources, chosen.facts, names)
+    for role, is_binary in zip(_TRAITS, binary, strict=True):
+        facts = chosen.facts[role]
         if is_binary and facts.standardised:
             raise InputError(
                 f"{facts.name} has z-scores only, which give no odds ratios. "
                 f"Leave out --binary-{role}."
             )
+        traits[role] = {"name": named[role], "log_odds": _are_log_odds(chosen, role, is_binary)}
+    return traits
+
+
+def name_traits(
+    sources: dict[str, Gwas], facts: dict[str, GwasFacts], names: tuple[str | None, ...]
+) -> dict[str, str]:
+    """For each role the name given, or else the file's own for the trait, or else the file's."""
+    named = {}
+    for role, name in zip(_TRAITS, names, strict=True):
+        trait, source = facts[role].trait, sources[role].source
         is_frame = isinstance(source, pd.DataFrame)
         stem = role if is_frame else Path(_FILE_ENDINGS.sub("", str(source))).stem
-        traits[role] = {
-            "name": name or (facts.trait if facts.trait not in _TRAITS else None) or stem,
-            "log_odds": _are_log_odds(chosen, role, is_binary),
-        }
-    if traits["exposure"]["name"] == traits["outcome"]["name"]:
-        for role, trait in traits.items():
-            trait["name"] += f" ({role})"
-    return traits
+        named[role] = name or (trait if trait not in _TRAITS else None) or stem
+    are_alike = named["exposure"] == named["outcome"]
+    return {role: f"{name} ({role})" if are_alike else name for role, name in named.items()}
 
 
 def _are_log_odds(chosen: Instruments, role: str, is_binary: bool | None) -> bool | None:

@@ -13,6 +13,7 @@ from mrjax.analysis.registry import DEFAULT_METHODS
 from mrjax.cli import shared
 from mrjax.cli.bidirectional import bidirectional
 from mrjax.cli.cause import cause
+from mrjax.cli.lhc import lhc
 from mrjax.cli.multivariable import multivariable
 from mrjax.cli.printing import Format
 from mrjax.cli.run import demo, run
@@ -50,6 +51,7 @@ def fit(
 
 app.command()(bidirectional)
 app.command()(cause)
+app.command()(lhc)
 app.command()(multivariable)
 app.command()(simulate)
 

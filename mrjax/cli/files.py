@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -91,15 +91,19 @@ def open_gwas(
     return mr.Gwas(path, columns=mapping, n=n, trait=trait, role=role)
 
 
-def account(study: mr.Study | mr.MultiStudy) -> str:
-    """How each file was read, and what became of the candidates."""
-    lines = [
+def how_read(inputs: dict[str, Any]) -> list[str]:
+    return [
         f"{role[0].upper()}{role[1:]}: "
         f"{source['file']} ({source['layout']}, {source['rows']:,} rows). "
         f"The effect allele is {source['effect_allele']!r}; {source['derivation']}."
-        for role, source in study.record["inputs"].items()
-        if role != "ld"
+        for role, source in inputs.items()
+        if "layout" in source
     ]
+
+
+def account(study: mr.Study | mr.MultiStudy) -> str:
+    """How each file was read, and what became of the candidates."""
+    lines = how_read(study.record["inputs"])
     for step, count in study.record["flow"].items():
         lines.append(f"{count:>9,}  {'Candidates' if step == 'candidates' else Fate(step).words}")
     if coloc := study.record.get("region", {}).get("coloc"):

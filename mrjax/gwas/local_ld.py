@@ -48,7 +48,9 @@ def measure_local_ld(panel: PanelSource, snps: "pd.Series[str] | None" = None) -
     panel = as_panel(panel)
     if panel.people < _FEWEST_PEOPLE:
         raise InputError(f"{panel.name}: local LD needs {_FEWEST_PEOPLE} founders or more.")
-    is_wanted = np.ones(len(panel.names), bool) if snps is None else find_names(panel.names, snps) >= 0
+    is_wanted = (
+        np.ones(len(panel.names), bool) if snps is None else find_names(panel.names, snps) >= 0
+    )
     pieces, common, chance = [], 0, 1 / (panel.people - 1)
     for rows, own, neighbours in _runs(panel):
         common += len(rows)

@@ -33,7 +33,9 @@ class _Line(NamedTuple):
     bracket: Array
 
 
-def climb(objective: Objective, start: Array, basis: Array, limits: tuple[Array | float, int]) -> Summit:
+def climb(
+    objective: Objective, start: Array, basis: Array, limits: tuple[Array | float, int]
+) -> Summit:
     """Ascend along the columns of `basis`. `limits` are the least gain and the most evaluations.
 
     Steps are bisected until they meet Wolfe's conditions. optax's own line search nests three
@@ -69,7 +71,9 @@ def climb(objective: Objective, start: Array, basis: Array, limits: tuple[Array 
         return line, evaluations + 1
 
     zeros, unbounded = jnp.zeros_like(start), jnp.array([0, jnp.inf])
-    first = _Line(zeros, jnp.array(-jnp.inf), zeros, zeros[0], lbfgs.init(zeros), zeros[0], unbounded)
+    first = _Line(
+        zeros, jnp.array(-jnp.inf), zeros, zeros[0], lbfgs.init(zeros), zeros[0], unbounded
+    )
     end, _ = jax.lax.while_loop(unfinished, advance, (first, jnp.array(0)))
     return Summit(start + basis @ end.origin, end.value, finished(end))
 

@@ -71,7 +71,9 @@ def lhc_mr(
     level, z_range = checked("level", Level, level), checked("z_range", ZRange, z_range)
     if len(data.shape) > 1:
         options = {"local_ld": local_ld, "confounder": confounder, "z_range": z_range}
-        return batch(lhc_mr, data, starts=starts, blocks=blocks, level=level, key=as_key(key), **options)
+        return batch(
+            lhc_mr, data, starts=starts, blocks=blocks, level=level, key=as_key(key), **options
+        )
     arguments = description, jax.random.key_data(as_key(key)), level, _free_coordinates(confounder)
     fit: LhcFit = _compiled(data, *arguments, starts=starts, blocks=blocks, reach=z_range)
     return fit

@@ -13,6 +13,7 @@ from mrjax.core.checks import InputError, name_rows
 from mrjax.core.options import Between, Count, checked
 
 Floats = NDArray[np.float64]
+PanelSnps = Annotated[float | None, Between(0, math.inf)]
 
 PANEL_SNPS = 1e7  # behind the LD files that lhcMR distributes
 _SEARCH_CLASSES = 4
@@ -58,7 +59,7 @@ class LocalLD:
         panel_snps: float = PANEL_SNPS,
         classes: int = 24,
     ) -> None:
-        panel_snps = checked("panel_snps", Annotated[float, Between(0, math.inf)], panel_snps)
+        panel_snps = checked("panel_snps", PanelSnps, panel_snps) or PANEL_SNPS
         classes = checked("classes", Annotated[int, Count(1, 256)], classes)
         tagged = _positive("tagged", tagged, np.shape(tagged))
         variance = _positive("sd", sd, tagged.shape) ** 2

@@ -80,7 +80,9 @@ def _merge_repeats(
     heights, slopes = summits.value, jax.vmap(effects)(summits.x)
     is_near = (jnp.abs(slopes[:, None] - slopes[None]) <= _SAME_EFFECT).all(axis=-1)
     is_same = is_near & (jnp.abs(heights[:, None] - heights[None]) <= _SAME_HEIGHT)
-    leader = jnp.argmax(jnp.where(is_same | np.eye(len(counts), dtype=bool), heights[None], -jnp.inf), 1)
+    leader = jnp.argmax(
+        jnp.where(is_same | np.eye(len(counts), dtype=bool), heights[None], -jnp.inf), 1
+    )
     counts = jnp.zeros_like(counts).at[leader].add(counts)
     order = jnp.argsort(jnp.where(counts > 0, -heights, jnp.inf))
     return jax.tree.map(lambda leaf: leaf[order], summits), counts[order]
@@ -100,7 +102,9 @@ def jackknife(
     def without(block: Array) -> Array:
         ranks = block * count // blocks + steps
         own = likelihood.summary.table(places[ranks], ranks < (block + 1) * count // blocks)
-        return climb(likelihood._replace(table=likelihood.table - own), best, basis * wanted, _REFIT).x
+        return climb(
+            likelihood._replace(table=likelihood.table - own), best, basis * wanted, _REFIT
+        ).x
 
     refits: Array = jax.lax.map(without, np.arange(blocks), batch_size=likelihood.lanes(blocks))
     return refits
@@ -112,7 +116,9 @@ def evidence(likelihood: Likelihood, best: Summit, groups: Array, mean_ld_score:
 
     def as_noise(group: Array) -> Array:
         removed = sizes * group[:, None]
-        return likelihood.of(Components(shares, sizes - removed, noise + mean_ld_score * removed.T @ removed))
+        return likelihood.of(
+            Components(shares, sizes - removed, noise + mean_ld_score * removed.T @ removed)
+        )
 
     return jnp.asarray(best.value - jax.lax.map(as_noise, groups))
 
@@ -125,10 +131,13 @@ def with_derivatives(best: Array, likelihood: Likelihood, table: Array, free: Ar
 
 @with_derivatives.defjvp
 def _implicit(
-    primals: tuple[Array, Likelihood, Array, Array], tangents: tuple[Array, Likelihood, Array, Array]
+    primals: tuple[Array, Likelihood, Array, Array],
+    tangents: tuple[Array, Likelihood, Array, Array],
 ) -> tuple[Array, Array]:
     best, likelihood, table, free = primals
-    pull = jax.jvp(lambda table: jax.grad(likelihood._replace(table=table))(best), (table,), (tangents[2],))[1]
+    pull = jax.jvp(
+        lambda table: jax.grad(likelihood._replace(table=table))(best), (table,), (tangents[2],)
+    )[1]
     hessian = jax.hessian(likelihood._replace(table=table))(best) * jnp.outer(free, free)
     return best, -jnp.linalg.pinv(hessian, hermitian=True) @ pull
 

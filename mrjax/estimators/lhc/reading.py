@@ -18,7 +18,9 @@ from mrjax.estimators.lhc.results import Jackknife, LhcFit, Optima
 
 LEAST_EVIDENCE = 10.0  # in log-likelihood; a component fitted to pure noise gains about 2
 # The parameters that have no meaning unless the forward effect is identified, and the reverse one.
-_NEEDS = np.array([[1, 0, 1, 1, 1, 1, 1, 0, 1, 0, 0, 0], [0, 1, 1, 1, 1, 1, 0, 1, 1, 0, 0, 0]], bool)
+_NEEDS = np.array(
+    [[1, 0, 1, 1, 1, 1, 1, 0, 1, 0, 0, 0], [0, 1, 1, 1, 1, 1, 0, 1, 1, 0, 0, 0]], bool
+)
 
 
 class Reader(NamedTuple):
@@ -73,7 +75,7 @@ def conclusions(
     ends = np.cumsum([len(part) for part in points[:-1]])
     (best,), refits, optima, relabelled, starts = jnp.split(values, ends)
 
-    se = jackknife_se(refits)
+    se = jackknife_se(refits - refits[:1])  # so that a fixed parameter gets exactly 0
     is_identified = (jnp.abs(best[:2]) < 1) & (climbs.evidence > LEAST_EVIDENCE)
     details = Jackknife(refits[:, :2].T, jax.vmap(count_jumps, 1)(refits[:, :2]), climbs.evidence)
     n_snps, own = jnp.tile(included.sum(), 2), Status.NOT_IDENTIFIED.unless(is_identified)

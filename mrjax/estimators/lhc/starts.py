@@ -27,7 +27,9 @@ class Moments(NamedTuple):
     ld_score: Array  # its mean
 
 
-def moments(z: Array, weights: Array, tagged: Array | float = 1, variance: Array | float = 1) -> Moments:
+def moments(
+    z: Array, weights: Array, tagged: Array | float = 1, variance: Array | float = 1
+) -> Moments:
     """The noise is the covariance of the bulk of the z-scores, where LD is weak.
 
     Normal z with covariance Σ, weighted by exp(−½ zᵀK⁻¹z), have the precision Σ⁻¹ + K⁻¹.
@@ -37,7 +39,9 @@ def moments(z: Array, weights: Array, tagged: Array | float = 1, variance: Array
     kernel = invert(2 * total)
     near = weights / jnp.maximum(tagged * variance, 1) * jnp.exp(-(z * (kernel @ z)).sum(0) / 2)
     bulk = invert(invert((z * near[None]) @ z.T / near.sum()) - kernel)
-    overall, correlation = (part[0, 1] / jnp.sqrt(part[0, 0] * part[1, 1]) for part in (total, bulk))
+    overall, correlation = (
+        part[0, 1] / jnp.sqrt(part[0, 0] * part[1, 1]) for part in (total, bulk)
+    )
     correlation = jnp.where(jnp.abs(overall) < _ONE_TRAIT, correlation, jnp.nan)
     # Polygenic signal inflates the bulk, and may be all of it that lies above 1.
     variances = jnp.minimum(jnp.diag(bulk), (1 + jnp.diag(bulk)) / 2)

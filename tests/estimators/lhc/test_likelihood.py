@@ -76,7 +76,8 @@ def test_one_component_in_ld_is_a_poisson_mixture_of_normals_far_into_the_tails(
     roots, causal = roots + step / 2, stats.poisson(tagged * point.exposure_share)
     weights = sum(causal.pmf(k) * stats.chi(k).pdf(roots) for k in range(1, 12)) * step
     expected = sum(
-        weight * stats.multivariate_normal(cov=noise(point) + r**2 * np.outer(effect, effect)).pdf(z.T)
+        weight
+        * stats.multivariate_normal(cov=noise(point) + r**2 * np.outer(effect, effect)).pdf(z.T)
         for weight, r in [(causal.pmf(0), 0), *zip(weights, roots, strict=True)]
     )
 
