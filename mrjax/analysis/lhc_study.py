@@ -93,7 +93,9 @@ def lhc_study(
     places = None if local is None else find_names(genome.variants["SNP"], local["SNP"])
     fates = _fates(genome, places)
     is_used = np.asarray(fates == "used")
-    flow = {"candidates": len(fates)} | fates.value_counts()[lambda counts: counts > 0].to_dict()
+    flow = {"candidates": len(fates)} | {
+        step: n for step in STEPS if (n := int((fates == step).sum()))
+    }
     try:
         data, described = _data(genome, is_used), None
         if local is not None and places is not None:

@@ -135,10 +135,12 @@ def _implicit(
     tangents: tuple[Array, Likelihood, Array, Array],
 ) -> tuple[Array, Array]:
     best, likelihood, table, free = primals
-    pull = jax.jvp(
-        lambda table: jax.grad(likelihood._replace(table=table))(best), (table,), (tangents[2],)
-    )[1]
-    hessian = jax.hessian(likelihood._replace(table=table))(best) * jnp.outer(free, free)
+
+    def score(x: Array, table: Array) -> Array:
+        return free * jnp.asarray(jax.grad(likelihood._replace(table=table))(x))
+
+    pull = jax.jvp(partial(score, best), (table,), (tangents[2],))[1]
+    hessian = jax.jacfwd(score)(best, table) * free[None]
     return best, -jnp.linalg.pinv(hessian, hermitian=True) @ pull
 
 

@@ -103,7 +103,7 @@ def jackknife_se(refits: Array) -> Array:
 def count_jumps(refits: Array) -> Array:
     """The size of the smaller cluster if the refits fall into two, and otherwise 0.
 
-    They do if the widest gap is over two of the standard errors that the clusters' own spread gives.
+    They do if the widest gap is over twice the standard error from the clusters' own spread.
     """
     ordered = jnp.sort(refits)
     gaps = jnp.diff(ordered)

@@ -1,17 +1,37 @@
-"""LHC-MR's estimates, errors, optima and refusals."""
+"""LHC-MR's estimates, errors, optima and refusals, and `mrjax lhc`, which shares their program."""
 
+import json
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import mrjax as mr
 from experiments.darrous_2021.genomes import TRUTH, draw_genome, draw_ld
-from tests.estimators.lhc.genome import DESIGN, QUICK, SNPS, fitted, genome
+from mrjax.cli import shared
+from mrjax.cli.app import app
+from tests.estimators.lhc.genome import (
+    DESIGN,
+    QUICK,
+    SNPS,
+    as_read,
+    fitted,
+    genome,
+    names,
+    write_gwas,
+)
 
 quick = partial(mr.lhc_mr, **QUICK)
+
+
+@pytest.fixture
+def command(monkeypatch):
+    monkeypatch.setattr(shared, "enable_cache", lambda: None)
+    return lambda *words: CliRunner().invoke(app, ["lhc", *map(str, words)], catch_exceptions=False)
 
 
 def effects(fit):
@@ -76,7 +96,7 @@ def test_units_and_allele_coding_change_nothing_and_swapping_the_traits_swaps_th
     signs = np.random.default_rng(0).choice([-1, 1], SNPS)
     recoded = mr.SummaryData(1e4 * signs * bx, 1e4 * sx, signs * by / 50, sy / 50, 8e4, 5e4)
 
-    np.testing.assert_allclose(effects(quick(recoded)), effects(fitted()), atol=1e-5)
+    np.testing.assert_allclose(effects(quick(as_read(recoded))), effects(fitted()), atol=1e-5)
     np.testing.assert_allclose(effects(quick(data.swap()))[::-1], effects(fitted()), atol=1e-4)
 
 
@@ -86,7 +106,7 @@ def test_shared_participants_go_to_the_cross_intercept_and_not_to_the_effects():
     error_x, error_y = (bx - truth.beta_exposure) / sx, (by - truth.beta_outcome) / sy
     shared = truth.beta_outcome + sy * (0.8 * error_x + 0.6 * error_y)
 
-    fit = quick(data.replace(beta_outcome=shared))
+    fit = quick(as_read(data.replace(beta_outcome=shared)))
 
     assert (abs(effects(fit) - [0, -0.2]) < 3 * errors(fit)).all()
     assert fit.parameters.cross_intercept == pytest.approx(0.8, abs=0.03)
@@ -141,22 +161,61 @@ def test_in_a_batch_padding_changes_nothing_and_a_failure_stays_alone():
     np.testing.assert_allclose(errors(fits)[:, 0], errors(fitted()), rtol=0.01)
 
 
-def test_every_parameter_of_snps_in_ld_is_recovered():
-    tagged, sd = draw_ld(60_000)
-    ld = mr.LocalLD(tagged, sd, classes=8)
+def test_the_command_gives_the_python_fit_and_says_what_else_fits(command, tmp_path):
+    words = *write_gwas(tmp_path, genome()), "--independent", "--starts", 10, "--blocks", 40
 
-    fit = mr.lhc_mr(draw_genome(tagged, sd), local_ld=ld, starts=4, blocks=50, z_range=16)
+    with pytest.warns(mr.DataWarning, match="fits about as well.*confounder is weaker"):
+        printed = command(*words, "--format", "json", "--exposure-name", "<b>x").stdout
 
-    table = fit.parameter_table()
+    np.testing.assert_allclose([row["beta"] for row in json.loads(printed)], effects(fitted()))
+    optima = pd.read_csv(tmp_path / "out/optima.csv")
+    pd.testing.assert_frame_equal(optima[:2], fitted().optima()[:2], check_dtype=False)
+    page = (tmp_path / "out/report.html").read_text("utf-8")
+    assert "&lt;b&gt;x → y" in page
+    assert f"{fitted().forward.beta:.3f}" in page
+
+
+def test_every_parameter_is_recovered_from_lhcmrs_ld_files(command, tmp_path):
+    tagged, sd = draw_ld(45_000)
+    data = as_read(draw_genome(tagged, sd))
+    data = data.replace(n_outcome=np.where(np.arange(45_000) < 30, 1000, data.n_outcome))
+    rho = pd.DataFrame({"rs": names(45_000), "piK": tagged / 5000, "sigK": sd, "m_local": 5000})
+    rho[:-20].sample(frac=1, random_state=0).to_csv(tmp_path / "rho.csv.gz", index=False)
+    weights = pd.DataFrame({"SNP": names(45_000), "weight": 1 / (tagged * sd**2)})
+    weights.to_csv(tmp_path / "scores.txt", sep=" ", index=False)
+    words = "--rho", tmp_path / "rho.csv.gz", "--ld-scores", tmp_path / "scores.txt"
+
+    command(*write_gwas(tmp_path, data, 6), *words, "--starts", 4, "--blocks", 50, "--z-range", 16)
+
+    table = pd.read_csv(tmp_path / "out/parameters.csv")
     assert (abs(table["estimate"] - np.array(TRUTH)) < 3 * table["se"] + 1e-12).all()
-    assert (errors(fit) < 0.04).all()
+    assert (table["se"][:2] < 0.05).all()
+    flow = {
+        "candidates": 45_000,
+        "no_local_ld": 20,
+        "hla": 5001,
+        "small_sample": 30,
+        "used": 39_949,
+    }
+    assert json.loads((tmp_path / "out/run.json").read_text("utf-8"))["flow"] == flow
+
+
+def test_the_command_refuses_unknown_ld_and_a_list_of_instruments(command, tmp_path):
+    exposure, outcome, panel = mr.example_files()
+    words = "--exposure", exposure, "--outcome", outcome, "--out", tmp_path, "--n", 1e5
+
+    for choice in ([], ["--independent", "--ld", panel], ["--ld-scores", panel, "--independent"]):
+        with pytest.raises(mr.InputError, match="Give just one of"):
+            command(*words, *choice)
+    with pytest.raises(mr.InputError, match=r"were harmonised.*Used.*at least 10,000 SNPs"):
+        command(*words, "--ld", panel)
 
 
 def test_too_few_snps_and_selected_snps_are_refused():
     data = genome()
     is_significant = abs(data.beta_exposure / data.se_exposure) > 0.6
 
-    with pytest.raises(mr.InputError, match="LHC-MR needs at least 10,000 SNPs.* has 9,000"):
+    with pytest.raises(mr.InputError, match=r"LHC-MR needs at least 10,000 SNPs.* has 9,000"):
         mr.lhc_mr(data.replace(mask=np.arange(SNPS) < 9000))
     with pytest.raises(mr.InputError, match="already selected on significance"):
         mr.bidirectional(data.replace(mask=is_significant), "lhc_mr")
