@@ -84,7 +84,7 @@ def bidirectional(
         options = {"level": level} | options
         if len(lead) == 1 and "key" not in options:
             return batch(lhc_mr, data, keys=keys, **options)
-        return lhc_mr(data, **{"key": key} | options)
+        return lhc_mr(data, key=options.pop("key", key), **options)
 
     both, both_keys, status = _both_ways(data, keys, p_threshold, screen, chosen.scale)
     if max_instruments is None:

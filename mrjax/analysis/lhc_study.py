@@ -132,7 +132,7 @@ def lhc_study(
     return LhcStudy(results, variants, {}, account, files, fit=fit)
 
 
-def _fates(genome: GenomeWide, places: np.ndarray | None) -> pd.Categorical:
+def _fates(genome: GenomeWide, places: np.ndarray | None) -> "pd.Categorical[str]":
     variants, (chromosome, start, end) = genome.variants, _HLA
     sizes = variants[["samplesize.exposure", "samplesize.outcome"]]
     for role, gwas in genome.sources.items():

@@ -170,7 +170,7 @@ class Panel:
         frequencies = _frequencies(counts)
         centred = np.where(counts < 0, 0, counts - 2 * frequencies[:, None].astype(np.float32))
         lengths = np.linalg.norm(centred, axis=1, keepdims=True)
-        return frequencies, centred / np.where(lengths, lengths, 1)
+        return frequencies, np.asarray(centred / np.where(lengths, lengths, 1), np.float32)
 
     def _blocks(self, rows: Rows) -> Iterator[NDArray[np.int8]]:
         """Allele counts, a variant to a row and negative where missing, in bounded pieces."""

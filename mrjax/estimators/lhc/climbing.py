@@ -88,4 +88,4 @@ def natural_basis(objective: Objective, at: Array, free: Array) -> Array:
     gradients = jax.lax.map(jax.grad(objective), at[None] + moves)
     hessian = (gradients[:-1] - gradients[-1:]) / step * jnp.outer(free, free)
     curvatures, axes = jnp.linalg.eigh(hessian)
-    return free[:, None] * axes * jax.lax.rsqrt(jnp.abs(curvatures) + 0.1)[None]
+    return jnp.where(free[:, None], axes * jax.lax.rsqrt(jnp.abs(curvatures) + 0.1)[None], 0)

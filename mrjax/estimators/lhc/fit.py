@@ -150,7 +150,7 @@ def _scores(data: SummaryData, ld: Description | None) -> _Scores:
 
 
 @partial(jax.jit, static_argnames=("starts", "blocks", "reach"))
-def _compiled(data: SummaryData, *arguments: Any, **sizes: int) -> LhcFit:
+def _compiled(data: SummaryData, *arguments: Any, **sizes: Any) -> LhcFit:
     fit = one_at_a_time(partial(_fit, **sizes))(data, *arguments)
     precision = data.beta_exposure.dtype
     cast: LhcFit = jax.tree.map(lambda leaf: leaf.astype(precision) if is_real(leaf) else leaf, fit)

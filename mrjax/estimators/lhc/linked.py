@@ -69,7 +69,7 @@ def log_density(model: Components, z: Array, tagged: Array, variance: Array, rea
     mirrored = np.where(sy > 0, 2, 1) / (points * _SPACING) ** 2
 
     def of_snp(snp: tuple[Array, Array, Array]) -> Array:
-        (zx, zy), *own = snp
+        (zx, zy), own = snp[0], snp[1:]
         cosines = jnp.cos(sx * zx) * jnp.cos(sy * zy) - jnp.sin(sx * zx) * jnp.sin(sy * zy)
         return _floored_log((mirrored * cosines * _characteristic(model, *own, sx, sy)).sum())
 

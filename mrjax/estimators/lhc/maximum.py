@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -23,14 +23,14 @@ _LANES = 10
 
 
 class Likelihood(NamedTuple):
-    """A summary of the SNPs and its table; called at given coordinates, the log-likelihood."""
+    """A summary of the SNPs and its table, and the log-likelihood `at` coordinates."""
 
     summary: Cells | Grid
     table: Array
     signal: Array
     whitening: Array
 
-    def __call__(self, x: Array) -> Array:
+    def at(self, x: Array) -> Array:
         return self.of(from_coordinates(x, self.signal))
 
     def of(self, model: Components) -> Array:
@@ -56,16 +56,16 @@ def search(
     are of about equal effect in each coordinate, and 0 where it is fixed.
     """
     free = steps > 0
-    one = partial(climb, rough, basis=jnp.diag(steps), limits=_SEARCH)
+    one = partial(climb, rough.at, basis=jnp.diag(steps), limits=_SEARCH)
     summits = jax.lax.map(one, starts, batch_size=rough.lanes(len(starts)))
     summits, counts = _merge_repeats(summits, jnp.ones(len(starts), int), effects)
 
     def polished(summit: Summit) -> tuple[Summit, Array]:
-        basis, (tolerance, most) = natural_basis(fine, summit.x, free), _POLISH
-        tolerance += _SHARE_OF_DEFICIT * jnp.maximum(summits.value[0] - summit.value - _NEAR, 0)
-        return climb(fine, summit.x, basis, (tolerance, most)), basis
+        basis, (tolerance, most) = natural_basis(fine.at, summit.x, free), _POLISH
+        slack = _SHARE_OF_DEFICIT * jnp.maximum(summits.value[0] - summit.value - _NEAR, 0)
+        return climb(fine.at, summit.x, basis, (tolerance + slack, most)), basis
 
-    def unless_repeated(entry: tuple[Summit, Array]) -> tuple[Summit, Array]:
+    def unless_repeated(entry: tuple[Summit, Array]) -> Any:
         skipped = entry[0]._replace(value=jnp.array(-jnp.inf)), jnp.eye(len(free))
         return jax.lax.cond(entry[1] > 0, polished, lambda _: skipped, entry[0])
 
@@ -103,7 +103,7 @@ def jackknife(
         ranks = block * count // blocks + steps
         own = likelihood.summary.table(places[ranks], ranks < (block + 1) * count // blocks)
         return climb(
-            likelihood._replace(table=likelihood.table - own), best, basis * wanted, _REFIT
+            likelihood._replace(table=likelihood.table - own).at, best, basis * wanted, _REFIT
         ).x
 
     refits: Array = jax.lax.map(without, np.arange(blocks), batch_size=likelihood.lanes(blocks))
@@ -137,7 +137,7 @@ def _implicit(
     best, likelihood, table, free = primals
 
     def score(x: Array, table: Array) -> Array:
-        return free * jnp.asarray(jax.grad(likelihood._replace(table=table))(x))
+        return free * jnp.asarray(jax.grad(likelihood._replace(table=table).at)(x))
 
     pull = jax.jvp(partial(score, best), (table,), (tangents[2],))[1]
     hessian = jax.jacfwd(score)(best, table) * free[None]
