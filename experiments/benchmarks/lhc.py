@@ -16,7 +16,7 @@ from experiments.benchmarks.ratios import Row
 from experiments.darrous_2021.genomes import TRUTH, draw_genome, draw_ld
 
 SNPS, STARTS = 200_000, 50
-PEER_EVALUATIONS = 100  # of the several hundred that one of its starts needs
+PEER_EVALUATIONS = 100  # in place of its limit of 5,000
 _FROM_STEP_ONE = ("exposure_share", "outcome_share", "exposure_intercept", "outcome_intercept")
 
 
@@ -43,10 +43,11 @@ def with_ld() -> Row:
     tagged, sd = draw_ld(SNPS)
     data = draw_genome(tagged, sd)
     fit = partial(mr.lhc_mr, data, local_ld=mr.LocalLD(tagged, sd), starts=STARTS)
-    first, warm = measure.seconds(fit), measure.seconds(fit)
+    fits = []
+    first, warm = (measure.seconds(lambda: fits.append(fit()) or fits) for _ in range(2))
     peer = None
     if os.environ.get("LHCMR_SOURCE") or measure.has_peer("lhcMR"):
-        starts = pd.DataFrame(fit().starts._asdict())
+        starts = pd.DataFrame(fits[0].starts._asdict())
         starts = starts.assign(**{name: getattr(TRUTH, name) for name in _FROM_STEP_ONE})
         ld = pd.DataFrame({"tagged": tagged, "sd": sd, "weight": 1 / (tagged * sd**2).clip(1)})
         peer = ask_peer(data, ld, starts, PEER_EVALUATIONS)[-1] * STARTS / measure.CORES

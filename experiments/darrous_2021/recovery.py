@@ -13,7 +13,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="fewer replicates, starts and blocks")
     is_quick = parser.parse_args().quick
-    replicates, options = (25, {"starts": 6, "blocks": 40}) if is_quick else (200, {})
+    replicates, options = (10, {"starts": 6, "blocks": 40}) if is_quick else (200, {})
 
     tagged, sd = draw_ld(100_000)
     ld = mr.LocalLD(tagged, sd)

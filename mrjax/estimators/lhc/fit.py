@@ -1,5 +1,6 @@
 """LHC-MR (Darrous, Mounier and Kutalik 2021)."""
 
+from collections.abc import Callable
 from functools import partial
 from operator import itemgetter
 from typing import Annotated, Any, Literal, NamedTuple
@@ -151,7 +152,8 @@ def _scores(data: SummaryData, ld: Description | None) -> _Scores:
 
 @partial(jax.jit, static_argnames=("starts", "blocks", "reach"))
 def _compiled(data: SummaryData, *arguments: Any, **sizes: Any) -> LhcFit:
-    fit = one_at_a_time(partial(_fit, **sizes))(data, *arguments)
+    kernel: Callable[..., LhcFit] = partial(_fit, **sizes)
+    fit = one_at_a_time(kernel)(data, *arguments)
     precision = data.beta_exposure.dtype
     cast: LhcFit = jax.tree.map(lambda leaf: leaf.astype(precision) if is_real(leaf) else leaf, fit)
     return cast

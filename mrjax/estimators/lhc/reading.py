@@ -44,7 +44,9 @@ class Reader(NamedTuple):
         """(2, 3): whether each component is that trait's own, or could change places with it."""
         labels, sizes = self.labels(x), jnp.abs(self.sizes(x))
         is_rival = (sizes > sizes[:, ::-1]).T & (np.arange(3) == labels[2])[None]
-        return (labels[:2, None] == np.arange(3)[None]) | (is_rival & ~self.is_labelled)
+        return jax.nn.one_hot(labels[:2], 3, dtype=bool) | jnp.where(
+            self.is_labelled, False, is_rival
+        )
 
     def parameters(self, x: Array, labels: Array) -> Array:
         components = model.from_coordinates(x, self.signal)
