@@ -15,7 +15,7 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 
 notebooks: .venv/installed-dev
-	MRJAX_QUICK=1 $(BIN)/pytest -q -n auto --maxprocesses 8 experiments/notebooks
+	$(BIN)/pytest -q -n auto --maxprocesses 8 experiments/notebooks
 
 docs: .venv/installed
 	$(BIN)/python docs/build_reference.py
