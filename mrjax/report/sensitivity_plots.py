@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ import pandas as pd
 from mrjax.analysis.sensitivity.pleiotropy import Pleiotropy
 from mrjax.analysis.sensitivity.removals import Removals
 from mrjax.core.checks import InputError
+from mrjax.core.options import Count, checked
 from mrjax.report.drawing import ACCENT, GREY, INK, LIGHT, Snps, add_legend, literal, prepared
 from mrjax.report.forests import forest_height, name_rows
 
@@ -23,6 +24,7 @@ _MAX_MARKED_VALUES = 30
 def influence(table: pd.DataFrame, *, most: int = 16, ax: Axes | None = None) -> Axes:
     """The predicted change without each of the `most` influential SNPs, and the exact one."""
     _require(table, pd.DataFrame, "influence", "exact_change")
+    most = checked("most", Annotated[int, Count(1, 1000)], most)
     top = table.loc[table["change"].abs().dropna().nlargest(most).index]
     if top.empty:
         raise InputError("There is no estimate without any one of these SNPs.")

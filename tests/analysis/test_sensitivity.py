@@ -179,6 +179,41 @@ def test_a_long_search_gives_an_upper_bound_that_holds():
     assert z[-1] < stats.norm.isf(0.005) < min(z[:-1])
 
 
+def test_a_removal_that_overshoots_says_so_and_both_results_show_in_a_notebook():
+    columns = ([1, 0.1, 0.1, 0.1, 0.1], 0.01, [0.5, -0.01, -0.011, -0.012, -0.009], 0.005)
+    table = pd.DataFrame(dict(zip(FIELDS, columns, strict=True))).assign(SNP=["<b>", *"wxyz"])
+    removals, pleiotropy = mr.fewest_removals("ivw", table), mr.smallest_pleiotropy("ivw", table)
+
+    assert "1 of 5 SNPs would make the estimate significant with the other sign" in repr(removals)
+    assert "non-significant" in repr(pleiotropy)
+    for result in removals, pleiotropy:
+        assert repr(result).splitlines()[0] in result._repr_html_()
+        assert "<td>&lt;b&gt;</td>" in result._repr_html_()
+        assert result.to_frame() is not result.to_frame()
+
+
+def test_the_snps_that_a_fit_discards_still_count_among_those_to_remove():
+    def selecting(data):
+        fit = power_weighted(data)
+        return mr.Estimate(jnp.abs(fit.beta), fit.se, 1, None)
+
+    found = mr.fewest_removals(selecting, DATA, overturn="sign", refits=0)
+
+    assert (found.found, found.is_proven, found.n_snps) == (False, False, 30)
+
+
+def test_significance_is_sought_on_the_far_side_of_zero_too():
+    def lopsided(data):
+        fit = power_weighted(data)
+        return mr.Estimate(fit.beta * jnp.where(fit.beta < 0, 4, 1), fit.se, fit.n_snps, None)
+
+    bx, _, by, sy = arrays(DATA)
+    slope = ivw(*arrays(DATA))[0] - 0.1 / np.linalg.norm(bx / sy)  # leaves z = 0.1
+    found = mr.smallest_pleiotropy(lopsided, DATA.replace(beta_outcome=by - slope * bx))
+
+    assert found.size == pytest.approx(0.1 + CRITICAL / 4, rel=1e-5)
+
+
 def test_a_median_is_tracked_and_overturned_though_its_gradient_is_sparse():
     small = simulate(5, 9, 0.1, tau=0.008)
     bx, sx, by, sy = arrays(DATA)
@@ -276,6 +311,7 @@ def untraceable(data):
         (lambda: mr.smallest_pleiotropy("ivw", DATA, overturn="p"), "overturn must be one of"),
         (lambda: mr.sensitivity_curve("ivw", DATA, overlap=0.1), "exactly one option"),
         (lambda: mr.sensitivity_curve("ivw", DATA, overlap=[0, 1.5]), "overlap must be"),
+        (lambda: mr.plots.influence(mr.influence("ivw", DATA), most=0), "most must be"),
         (lambda: mr.plots.influence(DATA), "result of mrjax.influence"),
     ],
 )

@@ -69,7 +69,17 @@ class Conclusion:
         if self.overturn == "sign":
             return "reverse the sign of the estimate"
         state = "significant" if self.seeks_significance else "non-significant"
-        return f"make the estimate {state} at the {100 * self.level:g}% level"
+        return f"make the estimate {state} at the {self._level} level"
+
+    def outcome(self, fit: Fits) -> str:
+        """The `goal`, unless this overturning fit has gone past it."""
+        if self.overturn == "significance" and max(self.fit.p_value, fit.p_value) < self.level:
+            return f"make the estimate significant with the other sign at the {self._level} level"
+        return self.goal
+
+    @property
+    def _level(self) -> str:
+        return f"{100 * self.level:g}%"
 
     def change_to(self, fit: Fits) -> str:
         before, after = (

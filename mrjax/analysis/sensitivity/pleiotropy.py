@@ -11,6 +11,7 @@ import pandas as pd
 from mrjax.analysis.fit import Choice
 from mrjax.analysis.sensitivity.conclusion import Conclusion, Overturn, examined
 from mrjax.analysis.sensitivity.subject import Fits, Floats, Source, Subject
+from mrjax.core.display import Tabular
 
 _PRECISION = 1e-6  # of a size, relative to itself
 _ROUGH = 1e-2  # the same, while starts are compared
@@ -21,7 +22,7 @@ _MAX_SETBACKS = 4
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Pleiotropy:
+class Pleiotropy(Tabular):
     """The outcome of `smallest_pleiotropy`. If none was `found`, its numbers are NaN."""
 
     conclusion: Conclusion
@@ -39,14 +40,16 @@ class Pleiotropy:
         return math.sqrt(np.mean(self.effects["in_se"].to_numpy() ** 2))
 
     def to_frame(self) -> pd.DataFrame:
-        return self.effects
+        """A copy of `effects`."""
+        return self.effects.copy()
 
     def __repr__(self) -> str:
         if self.refit is None:
             return f"No direct effects were found that would {self.conclusion.goal}."
         return (
             f"Direct effects of {self.rms:.3g} standard errors (root mean square), the smallest "
-            f"found, would {self.conclusion.goal}.\n{self.conclusion.change_to(self.refit)}"
+            f"found, would {self.conclusion.outcome(self.refit)}.\n"
+            + self.conclusion.change_to(self.refit)
         )
 
 
@@ -70,15 +73,10 @@ def smallest_pleiotropy(
 
 
 def pleiotropy_for(subject: Subject, conclusion: Conclusion) -> Pleiotropy:
-    search = _Search(subject, conclusion)
-    limit = subject.refits_made + subject.default_refits // 4
-    ends: list[_Point] = []
-    for start in sorted(filter(None, search.starts()), key=_Point.length):
-        ends = sorted([*ends, search.polish(start)], key=_Point.length)
-        agree = len(ends) > 2 and ends[2].length() < ends[0].length() * (1 + 10 * _PRECISION)
-        if agree or (len(ends) > 1 and subject.refits_made > limit):
-            break
-    best = ends[0] if ends else None
+    search, fit = _Search(subject, conclusion), conclusion.fit
+    # Near 0, the estimate's sign does not say on which side significance is nearer.
+    ways = conclusion.ways if abs(fit.beta) < fit.se else conclusion.ways[:1]
+    best = min(filter(None, map(search.nearest, ways)), key=_Point.length, default=None)
     in_se = np.full(len(subject.by), np.nan) if best is None else search.in_se(best.at)
     effects = subject.table(
         beta_exposure=subject.bx,
@@ -111,6 +109,18 @@ class _Search:
             kept = values > 1e-10 * values[-1]
             self.root = vectors[:, kept] * np.sqrt(values[kept])
             self.inverse_root = (self.root / values[kept]).T
+
+    def nearest(self, way: int) -> _Point | None:
+        """The best of the polished starts that move the estimate this way."""
+        self.way, subject = way, self.subject
+        limit = subject.refits_made + subject.default_refits // 4
+        ends: list[_Point] = []
+        for start in sorted(filter(None, self.starts()), key=_Point.length):
+            ends = sorted([*ends, self.polish(start)], key=_Point.length)
+            agree = len(ends) > 2 and ends[2].length() < ends[0].length() * (1 + 10 * _PRECISION)
+            if agree or (len(ends) > 1 and subject.refits_made > limit):
+                break
+        return ends[0] if ends else None
 
     def in_se(self, at: Floats) -> Floats:
         return at if self.root is None else self.root @ at

@@ -14,6 +14,7 @@ from mrjax.analysis.sensitivity.conclusion import Conclusion, Overturn, examined
 from mrjax.analysis.sensitivity.influence import PROBES, Calibration, fading
 from mrjax.analysis.sensitivity.subject import Fits, Floats, Mask, Source, Subject
 from mrjax.core.checks import listed
+from mrjax.core.display import Tabular
 from mrjax.core.options import Count, checked
 
 Rows = list[int]
@@ -24,7 +25,7 @@ _SETS_PER_CALL = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Removals:
+class Removals(Tabular):
     """The outcome of `fewest_removals`. If no set was `found`, `snps` is empty."""
 
     conclusion: Conclusion
@@ -32,6 +33,7 @@ class Removals:
     path: pd.DataFrame  # the fit as they are removed in that order, at up to 64 stages
     refit: Fits | None  # without them
     at_least: int  # every smaller set was refitted, and none overturns the conclusion
+    n_snps: int  # that could be removed, of which a fit may use fewer
 
     @property
     def found(self) -> bool:
@@ -44,20 +46,22 @@ class Removals:
     @property
     def is_proven(self) -> bool:
         """Whether `count` is known to be the least, or if there is none, that no set would do."""
-        return self.at_least >= (self.count or self.conclusion.fit.n_snps)
+        return self.at_least >= (self.count or self.n_snps)
 
     def to_frame(self) -> pd.DataFrame:
-        return self.path
+        """A copy of `path`."""
+        return self.path.copy()
 
     @property
     def verdict(self) -> str:
         goal, tried = self.conclusion.goal, self.at_least - 1
         bound = f"; no set of {tried:,}{' or fewer' * (tried > 1)} does" * (tried > 0)
-        if not self.found:
+        if self.refit is None:
             if self.is_proven:
                 return f"There is no set of SNPs whose removal would {goal}."
             return f"No set of SNPs was found whose removal would {goal}. One may exist{bound}."
-        words = f"Removing {self.count:,} of {self.conclusion.fit.n_snps:,} SNPs would {goal}."
+        outcome = self.conclusion.outcome(self.refit)
+        words = f"Removing {self.count:,} of {self.n_snps:,} SNPs would {outcome}."
         if self.is_proven:
             return words + " No smaller set does." * (tried > 0)
         return f"{words} Fewer may be enough{bound}."
@@ -109,20 +113,16 @@ def removals_for(subject: Subject, conclusion: Conclusion, refits: int | None = 
     path = fits.to_frame()
     path.insert(0, "removed", stages)
     path.insert(1, "SNP", [subject.names[rows[stage - 1]] if stage else "" for stage in stages])
-    return Removals(
-        conclusion, subject.table().iloc[rows], path, fits.row(-1) if rows else None, at_least
-    )
+    refit = fits.row(-1) if rows else None
+    return Removals(conclusion, subject.table().iloc[rows], path, refit, at_least, snps)
 
 
 class _Search:
     """Holds the smallest overturning set yet seen, or every SNP while there is none."""
 
     def __init__(self, subject: Subject, conclusion: Conclusion, refits: int) -> None:
-        self.subject, self.conclusion, self.limit = (
-            subject,
-            conclusion,
-            subject.refits_made + refits,
-        )
+        self.subject, self.conclusion = subject, conclusion
+        self.limit = subject.refits_made + refits
         self.shortlist = int(np.clip(refits // 100, *_SHORTLISTS))
         self.best: Rows = list(range(len(subject.by)))
         paths = fading(subject, subject.everything, subject.whole, subject.derivatives())

@@ -12,13 +12,13 @@ import pandas as pd
 from jax import Array
 from numpy.typing import NDArray
 
-from mrjax.analysis.fit import NUMBERS, Choice, as_data, in_standard_size, label_of, numbers_of
+from mrjax.analysis.fit import Choice, as_data, in_standard_size, label_of
 from mrjax.analysis.registry import LD_METHODS, METHODS, Estimator, registry_name
 from mrjax.core.cache import persistent
 from mrjax.core.checks import EFFECTS, InputError
 from mrjax.core.contract import conclude
 from mrjax.core.data import SummaryData, pad
-from mrjax.core.estimate import Estimate, Status
+from mrjax.core.estimate import NUMBERS, Estimate, Status, in_words
 from mrjax.core.frames import snp_names
 from mrjax.core.options import Static, split_options, unwrap
 from mrjax.core.resampling import as_key
@@ -49,9 +49,8 @@ class Fits(NamedTuple):
         return Fits._make([*numbers, int(n_snps), int(status)])
 
     def to_frame(self) -> pd.DataFrame:
-        table = pd.DataFrame(self._asdict()).astype({"n_snps": int})
-        words = [Status(int(code)).words for code in self.status]
-        return table[["n_snps", *NUMBERS]].assign(status=words)
+        table = pd.DataFrame(self._asdict()).astype({"n_snps": int, "status": int})
+        return table[["n_snps", *NUMBERS]].assign(status=in_words(table["status"]))
 
 
 class Subject:
@@ -181,7 +180,7 @@ def summary(
 ) -> Array:
     """The fields of `Fits`."""
     fit = conclude(function(data, **options), data.n_snps, jnp.array(Status.OK.value))
-    return jnp.array([*numbers_of(fit, coverage), fit.n_snps, fit.status], float)
+    return jnp.array([*fit.numbers(coverage), fit.n_snps, fit.status], float)
 
 
 def _refits(function: Estimator, traced: Any, fields: Any, coverage: Any, *changes: Any) -> Array:
