@@ -56,6 +56,7 @@ from mrjax.estimators.multivariable.median import mv_median
 from mrjax.estimators.multivariable.presso import mv_presso
 from mrjax.estimators.multivariable.profile import mv_gmm, mv_raps
 from mrjax.estimators.multivariable.regression import mv_egger, mv_ivw, mv_lasso, mv_robust_ivw
+from mrjax.estimators.own.m_estimation import likelihood_estimator, m_estimator
 from mrjax.estimators.pivw import pivw
 from mrjax.estimators.polygenic import polygenic_score
 from mrjax.estimators.presso import presso
@@ -136,6 +137,8 @@ __all__ = [
     "late",
     "ld_likelihood",
     "ld_matrix",
+    "likelihood_estimator",
+    "m_estimator",
     "matched_tsls",
     "mrmix",
     "mv_bma",

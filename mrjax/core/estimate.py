@@ -35,6 +35,7 @@ class Status(IntEnum):
     NO_COMMON_SUPPORT = 10
     NOT_BINARY = 11
     PRESELECTED = 12
+    NO_ROOT = 18
 
     @property
     def words(self) -> str:
@@ -64,6 +65,7 @@ _WORDS = {
     Status.NO_COMMON_SUPPORT: "too few people have a match in the other sample",
     Status.NOT_BINARY: "the instrument and the exposure must both be coded 0 or 1",
     Status.PRESELECTED: "every SNP is already significant; give those of any exposure p-value",
+    Status.NO_ROOT: "no smooth root or peak at any finite effect: check for NaN, jumps and signs",
 }
 
 

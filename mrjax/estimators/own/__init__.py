@@ -1,0 +1,1 @@
+"""Estimators made from a user's own score, likelihood or estimator."""

@@ -1,0 +1,164 @@
+"""Estimators from a per-SNP score or log-likelihood (Huber 1967; Stefanski and Boos 2002)."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, get_args, overload
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from mrjax.core.checks import InputError
+from mrjax.core.contract import estimator
+from mrjax.core.data import SummaryData
+from mrjax.core.estimate import Estimate, Status, first_failure
+from mrjax.core.options import checked
+from mrjax.core.solver import implicit
+from mrjax.estimators.own.coordinates import Coordinates, Kind
+from mrjax.estimators.own.equations import Equations
+from mrjax.estimators.own.terms import Terms
+
+PerSnp = Callable[..., Any]
+Made = Callable[..., Estimate[Any]]
+Nuisance = Mapping[str, Kind] | None
+
+MAX_NUISANCE = 10
+_STARTS_PER_NUISANCE = 8
+
+
+class ScoreDetails(NamedTuple):
+    nuisance: dict[str, Estimate[None]]
+
+
+class LikelihoodDetails(NamedTuple):
+    nuisance: dict[str, Estimate[None]]
+    log_likelihood: Array
+    information_se: Array  # from the curvature alone, as in maximum likelihood
+
+
+@overload
+def m_estimator(score: PerSnp, *, nuisance: Nuisance = ..., needs_ratios: bool = ...) -> Made: ...
+@overload
+def m_estimator(
+    *, nuisance: Nuisance = ..., needs_ratios: bool = ...
+) -> Callable[[PerSnp], Made]: ...
+def m_estimator(
+    score: PerSnp | None = None, *, nuisance: Nuisance = None, needs_ratios: bool = False
+) -> Any:
+    """The estimator that solves Σ score(beta, data) = 0, with the variance A⁻¹ B A⁻ᵀ.
+
+    `score` returns one value for each SNP, of either sign. A is the slope of their sum, by
+    automatic differentiation, and B the sum of their squares. Of several roots the estimate is the
+    one where the score's integral peaks: for the slope of an objective, its global optimum.
+
+    `nuisance` maps further arguments of `score` to their kinds: "variance" (at least 0) and
+    "intercept" in the outcome's units, "slope" in beta's, and "share", "positive" and "number" in
+    none. `score` then returns a tuple: beta's score, and one for each of them in that order. Its
+    other arguments become the estimator's options. With `needs_ratios`, SNPs whose exposure effect
+    is exactly 0 are masked.
+
+    Assumes independent SNPs, enough of them, and scores of mean 0 at the true parameters.
+    """
+    if score is None:
+        return functools.partial(m_estimator, nuisance=nuisance, needs_ratios=needs_ratios)
+    kinds = _kinds(nuisance)
+    return _made(_solve, Terms(score, "score", tuple(kinds), 1 + len(kinds)), kinds, needs_ratios)
+
+
+@overload
+def likelihood_estimator(
+    log_likelihood: PerSnp, *, nuisance: Nuisance = ..., needs_ratios: bool = ...
+) -> Made: ...
+@overload
+def likelihood_estimator(
+    *, nuisance: Nuisance = ..., needs_ratios: bool = ...
+) -> Callable[[PerSnp], Made]: ...
+def likelihood_estimator(
+    log_likelihood: PerSnp | None = None, *, nuisance: Nuisance = None, needs_ratios: bool = False
+) -> Any:
+    """The estimator that maximises Σ log_likelihood(beta, data): `m_estimator` for its gradient.
+
+    `log_likelihood` returns one value for each SNP, and may be minus any smooth loss. The search
+    covers every beta, from each of several starts for the `nuisance` parameters. The sandwich
+    standard error does not need the likelihood to be the true one.
+    """
+    if log_likelihood is None:
+        return functools.partial(likelihood_estimator, nuisance=nuisance, needs_ratios=needs_ratios)
+    kinds = _kinds(nuisance)
+    terms = Terms(log_likelihood, "log-likelihood", tuple(kinds), 1)
+    return _made(_maximise, terms, kinds, needs_ratios)
+
+
+def _kinds(nuisance: Nuisance) -> dict[str, Kind]:
+    nuisance = {} if nuisance is None else nuisance
+    if not isinstance(nuisance, Mapping) or len(nuisance) > MAX_NUISANCE:
+        raise InputError(
+            f"nuisance must map up to {MAX_NUISANCE} names to their kinds, as in "
+            f"{{'tau2': 'variance'}}. The kinds are {', '.join(get_args(Kind))}."
+        )
+    return {name: checked(f"The kind of {name}", Kind, kind) for name, kind in nuisance.items()}
+
+
+def _made(fit: Made, terms: Terms, kinds: dict[str, Kind], needs_ratios: bool) -> Made:
+    def method(data: SummaryData, **options: Any) -> Estimate[Any]:
+        return fit(terms, data, Coordinates.of(data, list(kinds.values())), options)
+
+    first = inspect.Parameter("data", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    vars(method)["__signature__"] = inspect.Signature([first, *terms.options()])
+    method.__name__ = method.__qualname__ = terms.name
+    method.__module__ = getattr(terms.function, "__module__", __name__)
+    method.__doc__ = terms.function.__doc__
+    return estimator(min_snps=2 + len(kinds), needs_ratios=needs_ratios)(method)
+
+
+def _solve(
+    terms: Terms, data: SummaryData, coordinates: Coordinates, options: dict[str, Any]
+) -> Estimate[ScoreDetails]:
+    equations = Equations.of(functools.partial(terms, options=options), data, coordinates, 0)
+    x, solved = equations.solve(coordinates.point("start"), search_first=not terms.nuisance)
+    return _estimate(terms, equations, implicit(equations.totals, x), solved)[0]
+
+
+def _maximise(
+    terms: Terms, data: SummaryData, coordinates: Coordinates, options: dict[str, Any]
+) -> Estimate[LikelihoodDetails]:
+    def scores(values: Sequence[Array], data: SummaryData) -> list[Array]:
+        def slope(place: int) -> Any:
+            def moved(value: Array) -> Array:
+                return terms([*values[:place], value, *values[place + 1 :]], data, options)[0]
+
+            return jax.jvp(moved, (values[place],), (jnp.ones_like(values[place]),))[1]
+
+        return [slope(place) for place in range(len(values))]
+
+    def height(x: Array) -> Array:
+        return terms(coordinates.values(x), data, options)[0].sum()
+
+    precision = float(np.finfo(data.beta_exposure.dtype).eps)
+    equations = Equations.of(scores, data, coordinates, precision**0.4 if terms.nuisance else 0)
+    equations = equations._replace(signs=jnp.ones_like(equations.signs))
+    starts = coordinates.starts(max(_STARTS_PER_NUISANCE * len(terms.nuisance), 1))
+    peaks, statuses = jax.lax.map(functools.partial(equations.solve, search_first=True), starts)
+    best = jnp.where(statuses == Status.OK, jax.vmap(height)(peaks), -jnp.inf).argmax()
+
+    x = implicit(equations.totals, peaks[best])
+    ends = jax.vmap(lambda side: height(x.at[0].set(side * coordinates.end)))(np.array([-1, 1]))
+    status = first_failure(statuses[best], Status.NO_ROOT.unless(~(ends > height(x)).any()))
+    fit, information_se = _estimate(terms, equations, x, status)
+    details = LikelihoodDetails(fit.details.nuisance, height(x), information_se)
+    return Estimate(fit.beta, fit.se, fit.n_snps, details, fit.status)
+
+
+def _estimate(
+    terms: Terms, equations: Equations, x: Array, solved: Array
+) -> tuple[Estimate[ScoreDetails], Array]:
+    values, n_snps = equations.coordinates.values(x), equations.data.n_snps
+    errors, information_se, has_slope = equations.standard_errors(x)
+    nuisance = {
+        name: Estimate(values[place], errors[place], n_snps, None)
+        for place, name in enumerate(terms.nuisance, 1)
+    }
+    status = first_failure(solved, has_slope)
+    return Estimate(values[0], errors[0], n_snps, ScoreDetails(nuisance), status), information_se

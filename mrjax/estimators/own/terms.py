@@ -1,0 +1,139 @@
+"""A user's per-SNP function: its name, its options, and errors that say how to mend it."""
+
+import inspect
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from mrjax.core.checks import InputError
+from mrjax.core.data import SummaryData
+
+_REMEDIES: dict[type[Exception], str] = {
+    jax.errors.TracerArrayConversionError: (
+        "it passes an array to NumPy, SciPy or pandas. Use jax.numpy and jax.scipy instead, as in "
+        "jnp.sqrt for np.sqrt."
+    ),
+    jax.errors.TracerBoolConversionError: (
+        "it branches on a value, with if, and, or, min or max. Use jnp.where(condition, a, b), "
+        "& and |, or jnp.minimum and jnp.maximum."
+    ),
+    jax.errors.NonConcreteBooleanIndexError: (
+        "it selects rows by a condition. Keep every row, and use jnp.where(condition, value, 0)."
+    ),
+    jax.errors.TracerIntegerConversionError: (
+        "it uses a value as a Python index or count. Work on whole arrays with jax.numpy."
+    ),
+    jax.errors.ConcretizationTypeError: (
+        "it asks for a value as a Python number, with float(), int(), .item() or the math module. "
+        "Leave it an array, and use jax.numpy, as in jnp.log for math.log."
+    ),
+}
+
+
+class Terms(NamedTuple):
+    """`function(beta, data, **nuisance, **options)`, which gives `count` values for each SNP."""
+
+    function: Callable[..., Any]
+    role: str  # "score" or "log-likelihood"
+    nuisance: tuple[str, ...]
+    count: int
+
+    @property
+    def name(self) -> str:
+        inner = getattr(self.function, "func", self.function)
+        return str(getattr(inner, "__name__", type(inner).__name__))
+
+    def options(self) -> list[inspect.Parameter]:
+        """The function's parameters other than beta, the data and the nuisance parameters."""
+        form = f"{self.role.replace('-', '_')}({', '.join(['beta', 'data', *self.nuisance])})"
+        if not callable(self.function):
+            raise InputError(f"The {self.role} must be a function {form}; got {self.function!r}.")
+        signature = inspect.signature(self.function)
+        try:
+            given = signature.bind_partial(0, 0, **dict.fromkeys(self.nuisance)).arguments
+        except TypeError:
+            given = {}
+        if not given or next(iter(given)) == "data":
+            raise InputError(f"{self.name}{signature} must take its arguments as {form}.")
+        return [
+            parameter.replace(kind=parameter.KEYWORD_ONLY)
+            for name, parameter in signature.parameters.items()
+            if name not in given
+            and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        ]
+
+    def __call__(
+        self, values: Sequence[Array], data: SummaryData, options: dict[str, Any]
+    ) -> list[Array]:
+        """The terms at beta and the nuisance parameters; 0 in masked rows."""
+        if unset := [name for name, value in options.items() if value is inspect.Parameter.empty]:
+            raise InputError(
+                f"{self.name} needs a value for {unset[0]!r}. Pass it as an option, give it a "
+                f"default, or estimate it with nuisance={{{unset[0]!r}: ...}}."
+            )
+        nuisance = dict(zip(self.nuisance, values[1:], strict=True))
+        try:
+            result = self.function(values[0], data, **nuisance, **options)
+        except (TypeError, IndexError, ValueError) as error:
+            if (remedy := _remedy(error)) is None:
+                raise
+            raise InputError(
+                f"JAX cannot trace the {self.role} {self.name}{_place(error)}: {remedy}"
+            ) from error
+        columns = self._columns(result, data.shape[0])
+        return [jnp.where(data.included, column, 0).astype(values[0].dtype) for column in columns]
+
+    def _columns(self, result: Any, rows: int) -> list[Array]:
+        shape = getattr(result, "shape", () if isinstance(result, int | float) else None)
+        if isinstance(result, tuple | list):
+            columns = list(result)
+        elif self.count > 1 and shape in ((self.count, rows), (rows, self.count)):
+            columns = list(result if shape == (self.count, rows) else result.T)
+        else:
+            columns = [result]
+        shapes = [getattr(column, "shape", shape) for column in columns]
+        if shapes != [(rows,)] * self.count:
+            raise InputError(self._misshapen(result, shapes, rows))
+        if wrong := [c.dtype for c in columns if not jnp.issubdtype(c.dtype, jnp.floating)]:
+            raise InputError(
+                f"The {self.role} {self.name} must return real numbers that vary smoothly with "
+                f"beta, not {wrong[0]} values."
+            )
+        return columns
+
+    def _misshapen(self, result: Any, shapes: list[Any], rows: int) -> str:
+        wanted = f"one value for each SNP, shape ({rows},)"
+        if self.count > 1:
+            wanted = f"a tuple of scores for beta, {', '.join(self.nuisance)}, each with {wanted}"
+        if None in shapes or not shapes or len(shapes) == rows > self.count:
+            found, remedy = f"a {type(result).__name__}", "Return an array from jax.numpy."
+        else:
+            found = f"shape {' and '.join(map(str, shapes))}"
+            if () in shapes:
+                remedy = "Do not sum or average over the SNPs: the standard error needs each term."
+            elif len(shapes) != self.count and self.role == "score":
+                remedy = "Return one score for beta, and one for each parameter in nuisance=."
+            else:
+                remedy = "Keep one term for each row, and check for a stray axis or slice."
+        return f"The {self.role} {self.name} must return {wanted}, but returned {found}. {remedy}"
+
+
+def _remedy(error: BaseException) -> str | None:
+    for kind, remedy in _REMEDIES.items():
+        if isinstance(error, kind):
+            return remedy
+    if "immutable" in str(error):
+        return "it assigns into an array. Use jnp.where(condition, new, old) or x.at[i].set(new)."
+    return None if error.__cause__ is None else _remedy(error.__cause__)
+
+
+def _place(error: Exception) -> str:
+    """The last line of the user's own code that ran."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]
+    own = [frame for frame in frames if "site-packages" not in Path(frame.filename).parts]
+    return f" (line {own[-1].lineno}{own[-1].line and ': '}{own[-1].line})" if own else ""
