@@ -16,6 +16,7 @@ from mrjax.analysis.registry import LD_METHODS, METHODS
 from mrjax.analysis.simulation import simulation_study
 from mrjax.analysis.strata import strength_strata
 from mrjax.analysis.study import Study, bidirectional_study, study
+from mrjax.analysis.wrappers import leave_one_out, with_bootstrap, with_jackknife, with_perturbation
 from mrjax.core.batching import batch
 from mrjax.core.cache import enable_cache
 from mrjax.core.checks import ExclusionWarning, InputError
@@ -137,6 +138,7 @@ __all__ = [
     "late",
     "ld_likelihood",
     "ld_matrix",
+    "leave_one_out",
     "likelihood_estimator",
     "m_estimator",
     "matched_tsls",
@@ -208,6 +210,9 @@ __all__ = [
     "wald_ratio",
     "weighted_median",
     "weighted_mode",
+    "with_bootstrap",
+    "with_jackknife",
+    "with_perturbation",
 ]
 
 jax.config.update("jax_enable_x64", True)

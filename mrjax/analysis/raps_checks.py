@@ -20,6 +20,7 @@ from mrjax.core.estimate import Estimate, Status
 from mrjax.core.frames import row_labels
 from mrjax.core.losses import LOSSES, TUKEY_K, Loss
 from mrjax.core.options import Between, Count, Overlap, checked
+from mrjax.core.refits import without_rows
 from mrjax.core.residuals import Residuals
 from mrjax.estimators.profile_score import ProfileScore
 from mrjax.estimators.raps import RAPSDetails, raps
@@ -94,11 +95,11 @@ def raps_leave_one_out(data: Data, *, strongest: int = 100, **options: Any) -> p
     """
     table, compact = _included(data)
     strongest, whole = checked("strongest", _Many, strongest), _fitted(compact, options)
-    bx, sx, mask = map(np.asarray, (*compact.effects[:2], compact.mask))
+    bx, sx = map(np.asarray, compact.effects[:2])
     strength = (np.abs(bx) / sx)[: len(table)]
     rows = np.argsort(-strength, kind="stable")[:strongest]
-    fits = [raps(compact.replace(mask=mask & (np.arange(len(mask)) != r)), **options) for r in rows]
-    beta, se, status = np.array([(fit.beta, fit.se, fit.status) for fit in jax.device_get(fits)]).T
+    fits = without_rows(raps, compact, options, jax.device_put(rows))
+    beta, se, status = map(np.asarray, (fits.beta, fits.se, fits.status))
     return table.iloc[rows].assign(
         strength=strength[rows],
         beta=beta,

@@ -71,11 +71,15 @@ def batch(
     if keys is not None and keys.shape[:1] != (count,):
         raise InputError(f"keys needs one key for each of the {count} data sets.")
     if chunk_size is None:
-        snps = _CPU_CHUNK_SNPS if on_cpu() else _ACCELERATOR_CHUNK_SNPS
-        chunk_size = max(1, snps // int(np.prod(data.shape[1:])))
+        chunk_size = chunk_for(int(np.prod(data.shape[1:])))
     elif chunk_size < 1:
         raise InputError(f"chunk_size must be at least 1; got {chunk_size}.")
     return spread(estimator, data, {} if keys is None else {"key": keys}, options, chunk_size)
+
+
+def chunk_for(snps: int) -> int:
+    """How many data sets of this size to fit in one `vmap`."""
+    return max(1, (_CPU_CHUNK_SNPS if on_cpu() else _ACCELERATOR_CHUNK_SNPS) // snps)
 
 
 def spread(
@@ -92,7 +96,8 @@ def spread(
     members = (data, own_options)
 
     if is_traced((members, traced)):
-        chunked = _map_chunks(members, traced, estimator, static, min(chunk_size, count))
+        even = _divide_up(count, _divide_up(count, chunk_size))
+        chunked = _map_chunks(members, traced, estimator, static, even)
         return cast(Result, chunked)
 
     devices = jax.local_devices()

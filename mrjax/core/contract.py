@@ -2,7 +2,8 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar, cast
 
 import jax
@@ -65,6 +66,13 @@ def estimator(
         return cast(Method, public)
 
     return decorate
+
+
+def describe(method: Callable[..., Any], name: str, options: Iterable[inspect.Parameter]) -> None:
+    """Give `method(data, **options)`, which was made at run time, a name and these options."""
+    data = inspect.Parameter("data", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    vars(method)["__signature__"] = inspect.Signature([data, *options])
+    method.__name__ = method.__qualname__ = name
 
 
 def require_data(data: SummaryData, caller: str, ld: LDUse = "refused", matrix: Any = None) -> None:

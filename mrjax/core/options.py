@@ -86,13 +86,20 @@ def takes_key(function: Callable[..., Any]) -> bool:
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], Static]:
-    """Real numbers and arrays, which may be traced, and the rest, which shape the program."""
+    """Reals, arrays and pytrees of them, which may be traced; the rest shape the program."""
     traced = {
         name: value.to_numpy() if isinstance(value, pd.DataFrame) else value
         for name, value in options.items()
-        if isinstance(value, float | jax.Array | np.ndarray | pd.DataFrame)
+        if isinstance(value, float | pd.DataFrame) or _holds_arrays(value)
     }
     return traced, tuple(item for item in sorted(options.items()) if item[0] not in traced)
+
+
+def _holds_arrays(value: Any) -> bool:
+    """A tuple of plain numbers does not count: it can be hashed, and may give a shape."""
+    others = [x for x in jax.tree.leaves(value) if not isinstance(x, int | float | np.number)]
+    is_numeric = all(isinstance(leaf, jax.Array | np.ndarray) for leaf in others)
+    return is_numeric and (bool(others) or isinstance(value, dict | list))
 
 
 def checked(name: str, annotation: Any, value: Any) -> Any:

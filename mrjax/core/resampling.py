@@ -48,10 +48,14 @@ def perturb(
     if len(data.shape) > 1:
         raise InputError("perturb takes one data set.")
     require_data(data, "perturb")
-    ranks = jnp.argsort(canonical_rows(data))
-    bx, by = add_noise(data, normal_noise(as_key(key), data, 2, draws)[:, ranks], overlap)
+    bx, by = add_noise(data, perturbation_noise(as_key(key), data, draws), overlap)
     copies: SummaryData = jax.tree.map(lambda x: jnp.broadcast_to(x, (draws, *x.shape)), data)
     return copies.replace(beta_exposure=bx.T, beta_outcome=by.T)
+
+
+def perturbation_noise(key: Array, data: SummaryData, draws: int) -> Array:
+    """What `add_noise` takes, for rows in any order."""
+    return normal_noise(key, data, 2, draws)[:, jnp.argsort(canonical_rows(data))]
 
 
 def canonical_order(data: SummaryData) -> SummaryData:

@@ -16,7 +16,10 @@ from jax import Array
 _REFINEMENT = 4.0
 _MAX_WALKS = 7
 _MAX_PROBES = 200_000
+_TIED_PROBES = 10_000  # peaks that this many probes cannot tell apart count as equal
 _STRAIGHT = 0.1  # the bend, as a share of the fall, below which a step holds only one root
+_ROUGH = 0.25
+_ROUGH_STEPS = 5
 
 
 class Bracket(NamedTuple):
@@ -75,13 +78,13 @@ def highest_root(
         )
         return walk._replace(open_to=jnp.minimum(walk.open_to, high)), fineness / _REFINEMENT
 
+    def unfinished(state: tuple[_Walk, Array]) -> Array:
+        walk, fineness = state
+        return ~walk.settled & (fineness > _REFINEMENT**-_MAX_WALKS) & (walk.probes < _TIED_PROBES)
+
     nothing = _Probe(unknown, unknown, unknown), unknown, Bracket(unknown, unknown, unknown)
     whole = _Walk(*nothing, unknown, unknown, low, high, jnp.array(False), jnp.array(0))
-    walk, _ = jax.lax.while_loop(
-        lambda state: ~state[0].settled & (state[1] > _REFINEMENT**-_MAX_WALKS),
-        refine,
-        (whole, jnp.ones_like(low)),
-    )
+    walk, _ = jax.lax.while_loop(unfinished, refine, (whole, jnp.ones_like(low)))
     return walk.best, walk.probes < _MAX_PROBES
 
 
@@ -99,12 +102,14 @@ def _record(walk: _Walk, value: Array) -> _Walk:
     # Negated, so that all three hold for the first root, whose peak is NaN.
     may_win, wins, wins_clearly = (crosses & ~(peak <= bar) for bar in (-doubt, 0, doubt))
     bracket = Bracket(last.at, last.at + share * width, walk.at)
+    # Where the equation is rough, the steps nearby may hide roots of their own.
+    margin = width * jnp.where(bend <= _ROUGH * fall, 1, _ROUGH_STEPS)
     return walk._replace(
         last=_Probe(walk.at, value, -fall / width),
         best=jax.tree.map(lambda new, old: jnp.where(wins, new, old), bracket, walk.best),
         height=jnp.where(wins, value * (1 - share) * width / 2, walk.height + area),
         doubt=jnp.where(wins_clearly, error, doubt),
-        open_from=jnp.where(wins_clearly, last.at - width, walk.open_from),
-        open_to=jnp.where(may_win, walk.at + width, walk.open_to),
+        open_from=jnp.where(wins_clearly, last.at - margin, walk.open_from),
+        open_to=jnp.where(may_win, walk.at + margin, walk.open_to),
         settled=jnp.where(may_win, wins_clearly & (bend <= _STRAIGHT * fall), walk.settled),
     )

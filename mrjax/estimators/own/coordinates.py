@@ -14,6 +14,7 @@ from mrjax.core.residuals import Arc, Residuals, rescale
 
 Kind = Literal["variance", "intercept", "slope", "share", "positive", "number"]
 
+_STARTS_PER_NUISANCE = 8
 _LEAST_STEPS = 12  # to cross all slopes
 _APPROACH = 3.0  # a step covers at most this fraction, inverted, of the way to a SNP's ratio
 _FIRST_ORDER = 16.0  # how much narrower than its second-order SE a SNP's own peak may be
@@ -52,11 +53,11 @@ class Coordinates(NamedTuple):
         typical_se = unit * data.sum(jnp.abs(bx) / data.se_outcome) / data.sum(bx**2 / vy)
 
         tau2 = data.sum(residuals.squared(slope) - 1) / data.sum(1 / residuals.variance(slope))
-        spread = jnp.arcsinh(jnp.sqrt(jnp.maximum(tau2, 0.25)))
+        spread = 3 * jnp.arcsinh(jnp.sqrt(jnp.maximum(tau2, 0.25)))
         size, middle = jnp.sqrt(data.mean(by**2)), slope * unit / typical_se
         margin = float(np.finfo(bx.dtype).eps) ** 0.6  # keeps log(share) and its slope finite
         axes = {
-            "variance": Axis(lambda x: (unit_y * jnp.sinh(x)) ** 2, spread, spread, 0.1, 4.0),
+            "variance": Axis(lambda x: (unit_y * jnp.sinh(x / 3)) ** 2, spread, spread, 0.3, 12.0),
             "intercept": Axis(lambda x: unit_y * x, 0.0, 2 * size, 0.0),
             "slope": Axis(lambda x: typical_se * x, middle, 2 * size, middle),
             "share": Axis(lambda x: 0.5 + (0.5 - margin) * jnp.sin(x), 0.0, 1.3, 0.0),
@@ -79,8 +80,9 @@ class Coordinates(NamedTuple):
     def point(self, field: Literal["start", "spread", "neutral"]) -> Array:
         return jnp.array([getattr(axis, field) for axis in self.axes], self.ratios.dtype)
 
-    def starts(self, count: int) -> Array:
+    def starts(self) -> Array:
         """The central start, and others spread evenly around it by a Kronecker sequence."""
+        count = max(_STARTS_PER_NUISANCE * (len(self.axes) - 1), 1)
         turns = np.sqrt([2, 3, 7, 11, 13, 17, 19, 23, 29, 31][: len(self.axes) - 1]) % 1
         offsets = 2 * ((0.5 + np.outer(np.arange(count), [0, *turns])) % 1) - 1
         spread = self.point("spread")[None] * offsets.astype(self.ratios.dtype)

@@ -78,7 +78,7 @@ class Equations(NamedTuple):
             return totals
         return totals - self.ridge * (x - self.coordinates.point("start")).at[0].set(0)
 
-    def solve(self, start: Array, *, search_first: bool) -> tuple[Array, Array]:
+    def solve(self, start: Array, search_first: Array | bool = True) -> tuple[Array, Array]:
         """A root whose beta is the best at its own nuisance parameters, and a status.
 
         It alternates a search of all slopes with Newton's method on all the equations.

@@ -1,7 +1,6 @@
 """Estimators from a per-SNP score or log-likelihood (Huber 1967; Stefanski and Boos 2002)."""
 
 import functools
-import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, get_args, overload
 
@@ -11,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from mrjax.core.checks import InputError
-from mrjax.core.contract import estimator
+from mrjax.core.contract import describe, estimator
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status, first_failure
 from mrjax.core.options import checked
@@ -25,7 +24,6 @@ Made = Callable[..., Estimate[Any]]
 Nuisance = Mapping[str, Kind] | None
 
 MAX_NUISANCE = 10
-_STARTS_PER_NUISANCE = 8
 
 
 class ScoreDetails(NamedTuple):
@@ -105,9 +103,7 @@ def _made(fit: Made, terms: Terms, kinds: dict[str, Kind], needs_ratios: bool) -
     def method(data: SummaryData, **options: Any) -> Estimate[Any]:
         return fit(terms, data, Coordinates.of(data, list(kinds.values())), options)
 
-    first = inspect.Parameter("data", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    vars(method)["__signature__"] = inspect.Signature([first, *terms.options()])
-    method.__name__ = method.__qualname__ = terms.name
+    describe(method, terms.name, terms.options())
     method.__module__ = getattr(terms.function, "__module__", __name__)
     method.__doc__ = terms.function.__doc__
     return estimator(min_snps=2 + len(kinds), needs_ratios=needs_ratios)(method)
@@ -117,7 +113,18 @@ def _solve(
     terms: Terms, data: SummaryData, coordinates: Coordinates, options: dict[str, Any]
 ) -> Estimate[ScoreDetails]:
     equations = Equations.of(functools.partial(terms, options=options), data, coordinates, 0)
-    x, solved = equations.solve(coordinates.point("start"), search_first=not terms.nuisance)
+    starts = coordinates.starts()
+
+    def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        search_first = (state[2] > 0) | (not terms.nuisance)
+        return *equations.solve(starts[state[2]], search_first), state[2] + 1
+
+    # Roots of several equations have no order, so the first start that leads to one decides.
+    x, solved, _ = jax.lax.while_loop(
+        lambda state: (state[1] != Status.OK) & (state[2] < len(starts)) & data.included.any(),
+        attempt,
+        (starts[0], jnp.array(Status.NO_ROOT.value), jnp.array(0)),
+    )
     return _estimate(terms, equations, implicit(equations.totals, x), solved)[0]
 
 
@@ -139,8 +146,7 @@ def _maximise(
     precision = float(np.finfo(data.beta_exposure.dtype).eps)
     equations = Equations.of(scores, data, coordinates, precision**0.4 if terms.nuisance else 0)
     equations = equations._replace(signs=jnp.ones_like(equations.signs))
-    starts = coordinates.starts(max(_STARTS_PER_NUISANCE * len(terms.nuisance), 1))
-    peaks, statuses = jax.lax.map(functools.partial(equations.solve, search_first=True), starts)
+    peaks, statuses = jax.lax.map(equations.solve, coordinates.starts())
     best = jnp.where(statuses == Status.OK, jax.vmap(height)(peaks), -jnp.inf).argmax()
 
     x = implicit(equations.totals, peaks[best])
