@@ -15,6 +15,7 @@ from experiments.benchmarks import (
     measure,
     mixtures,
     multivariable,
+    own_estimators,
     ratios,
     reading,
     region,
@@ -26,6 +27,8 @@ from experiments.markdown import print_header, print_row
 PARTS = ("cml", "raps", "median", "mode", "ivw", "process", "simulation", "growth", "reading")
 PARTS += ("genome-wide", "regression", "region", "mixtures", "lasso", "multivariable", "bma")
 FAMILIES = (simulation, genome_wide, regression, region, mixtures, lasso, multivariable)
+PARTS += ("own",)
+FAMILIES += (own_estimators,)
 
 
 def duration(seconds: float) -> str:

@@ -49,12 +49,17 @@ class _Walk(NamedTuple):
 
 
 def highest_root(
-    equation: Callable[[Array], Array], stride: Callable[[Array], Array], low: Array, high: Array
+    equation: Callable[[Array], Array],
+    stride: Callable[[Array], Array],
+    low: Array,
+    high: Array,
+    is_simple: Array | bool = False,
 ) -> tuple[Bracket, Array]:
     """The root in [low, high] with the greatest integral, and whether the search was complete.
 
-    `stride(x)` is a step from x that skips no feature of the equation. Where the equation is not
-    finite it has no root and adds nothing to the integral. There is no gradient.
+    `stride(x)` is a step from x that skips no feature of the equation; if it `is_simple`, no step
+    holds two roots. Where it is not finite it has no root and adds nothing to the integral. There
+    is no gradient.
     """
     low, high = jax.lax.stop_gradient((low, high))
     unknown, precision = jnp.full_like(low, jnp.nan), np.finfo(low.dtype).eps
@@ -66,8 +71,8 @@ def highest_root(
         def probe(walk: _Walk) -> _Walk:
             step = jnp.maximum(fineness * stride(walk.at), 4 * precision * jnp.abs(walk.at))
             onward = jnp.where(walk.at < end, jnp.minimum(walk.at + step, end), jnp.inf)
-            walk = _record(walk, equation(walk.at))._replace(at=onward, probes=walk.probes + 1)
-            return jax.lax.stop_gradient(walk)
+            walk = _record(walk, equation(walk.at), is_simple)
+            return jax.lax.stop_gradient(walk._replace(at=onward, probes=walk.probes + 1))
 
         start = jnp.maximum(previous.open_from, low)
         fresh = (unknown, unknown, unknown, unknown, jnp.array(True), previous.probes)
@@ -88,13 +93,13 @@ def highest_root(
     return walk.best, walk.probes < _MAX_PROBES
 
 
-def _record(walk: _Walk, value: Array) -> _Walk:
+def _record(walk: _Walk, value: Array, is_simple: Array | bool) -> _Walk:
     """Add the step that ends at `walk.at`, by the trapezoid rule."""
     last, width = walk.last, walk.at - walk.last.at
     fall = last.value - value
     bend = jnp.abs(fall + last.trend * width)
     error, area = (
-        jnp.where(jnp.isfinite(part), part * width, 0) for part in (bend / 4, value + fall / 2)
+        jnp.where(jnp.isfinite(part), part * width, 0) for part in (bend, value + fall / 2)
     )
     crosses = (last.value > 0) & (value <= 0) & jnp.isfinite(fall)
     share = last.value / fall
@@ -103,7 +108,8 @@ def _record(walk: _Walk, value: Array) -> _Walk:
     may_win, wins, wins_clearly = (crosses & ~(peak <= bar) for bar in (-doubt, 0, doubt))
     bracket = Bracket(last.at, last.at + share * width, walk.at)
     # Where the equation is rough, the steps nearby may hide roots of their own.
-    margin = width * jnp.where(bend <= _ROUGH * fall, 1, _ROUGH_STEPS)
+    margin = width * jnp.where(is_simple | (bend <= _ROUGH * fall), 1, _ROUGH_STEPS)
+    is_alone = wins_clearly & (is_simple | (bend <= _STRAIGHT * fall))
     return walk._replace(
         last=_Probe(walk.at, value, -fall / width),
         best=jax.tree.map(lambda new, old: jnp.where(wins, new, old), bracket, walk.best),
@@ -111,5 +117,5 @@ def _record(walk: _Walk, value: Array) -> _Walk:
         doubt=jnp.where(wins_clearly, error, doubt),
         open_from=jnp.where(wins_clearly, last.at - margin, walk.open_from),
         open_to=jnp.where(may_win, walk.at + margin, walk.open_to),
-        settled=jnp.where(may_win, wins_clearly & (bend <= _STRAIGHT * fall), walk.settled),
+        settled=jnp.where(may_win, is_alone, walk.settled),
     )

@@ -15,6 +15,7 @@ from mrjax.core.residuals import Arc, Residuals, rescale
 Kind = Literal["variance", "intercept", "slope", "share", "positive", "number"]
 
 _STARTS_PER_NUISANCE = 8
+_SHALLOW = 0.25  # a slope, in units of the typical standard errors
 _LEAST_STEPS = 12  # to cross all slopes
 _APPROACH = 3.0  # a step covers at most this fraction, inverted, of the way to a SNP's ratio
 _FIRST_ORDER = 16.0  # how much narrower than its second-order SE a SNP's own peak may be
@@ -30,7 +31,7 @@ class Axis(NamedTuple):
     start: Array | float
     spread: Array | float  # how far from `start` other starts may lie
     neutral: Array | float  # for data that lie exactly on a line
-    too_high: Array | float | None = None  # for a scale, whose equation need not be monotone
+    too_high: float | None = None  # a move from there, for a scale, whose equation may rise
 
 
 class Coordinates(NamedTuple):
@@ -40,7 +41,6 @@ class Coordinates(NamedTuple):
     axes: tuple[Axis, ...]
     ratios: Array  # each SNP's position on the arc
     widths: Array  # its standard error there; infinite for a row that has none
-    typical_se: Array  # of one SNP's ratio
 
     @classmethod
     def of(cls, data: SummaryData, kinds: Sequence[Kind]) -> Self:
@@ -59,15 +59,16 @@ class Coordinates(NamedTuple):
         axes = {
             "variance": Axis(lambda x: (unit_y * jnp.sinh(x / 3)) ** 2, spread, spread, 0.3, 12.0),
             "intercept": Axis(lambda x: unit_y * x, 0.0, 2 * size, 0.0),
-            "slope": Axis(lambda x: typical_se * x, middle, 2 * size, middle),
+            "slope": Axis(lambda x: typical_se * x, middle, 2 * size, 0.0),
             "share": Axis(lambda x: 0.5 + (0.5 - margin) * jnp.sin(x), 0.0, 1.3, 0.0),
             "positive": Axis(jnp.exp, 0.0, 4.0, 0.0, 6.0),
             "number": Axis(lambda x: x, 0.0, 4.0, 0.0),
         }
         ratios = arc.position(by / jnp.where(by == 0, 1, bx))
-        arc, start = arc._replace(stretch=arc.stretch / unit), arc.position(slope)
-        own = (Axis(arc.slope, start, 0.0, start), *(axes[kind] for kind in kinds))
-        return cls(arc, own, ratios, jnp.where(widths > 0, widths, jnp.inf), typical_se)
+        start, shallow = arc.position(slope), arc.position(jnp.clip(slope, -_SHALLOW, _SHALLOW))
+        arc = arc._replace(stretch=arc.stretch / unit)
+        own = (Axis(arc.slope, start, 0.0, shallow), *(axes[kind] for kind in kinds))
+        return cls(arc, own, ratios, jnp.where(widths > 0, widths, jnp.inf))
 
     def values(self, x: Array | Sequence[Array]) -> list[Array]:
         return [axis.value(x[place]) for place, axis in enumerate(self.axes)]

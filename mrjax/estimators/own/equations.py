@@ -19,7 +19,9 @@ from mrjax.estimators.own.coordinates import Coordinates
 Scores = Callable[[Sequence[Array], SummaryData], list[Array]]
 
 _MAX_RESTARTS = 8
-_OFFSETS = 2.0 ** np.arange(1, -6, -1)  # in standard errors, at which a score's width is measured
+_NUDGE = 0.02
+_RESIDUALS = np.array([16, 5, 2, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 20])  # where a score's shape is seen
+_MONOTONE_STRIDE = 2.0
 
 
 class Equations(NamedTuple):
@@ -29,43 +31,44 @@ class Equations(NamedTuple):
     data: SummaryData
     coordinates: Coordinates
     signs: Array
-    fineness: Array  # the step, in one SNP's standard errors, that the score's shape calls for
+    peak: Array  # the residual, in standard errors, beyond which beta's score falls; or infinity
     ridge: float  # a faint pull on the nuisance parameters, which settles any that do not matter
 
     @classmethod
     def of(cls, scores: Scores, data: SummaryData, coordinates: Coordinates, ridge: float) -> Self:
-        """Learn the scores' signs and width from data that lie on a line, where the root is known.
+        """Learn the scores' signs and width from made-up data, whose root is known.
 
-        A parameter is moved a little to each side. A scale is instead set far too high for SNPs
-        that lie one standard error off the line.
+        With the SNPs on a line, each parameter is nudged to either side; a scale is instead set
+        far too high for SNPs one standard error off it. The line is shallow, so that first- and
+        second-order standard errors agree.
         """
         plain, axes = jax.lax.stop_gradient(data), coordinates.axes
         neutral = coordinates.point("neutral")
         line = axes[0].value(neutral[0]) * plain.beta_exposure
-        offsets = np.append(_OFFSETS, -_OFFSETS[-1]).astype(neutral.dtype)
+        away = jnp.where(plain.beta_exposure < 0, -1, 1) * plain.se_outcome
 
-        def total(place: int, value: Array, outcome: Array) -> Array:
-            values = coordinates.values(neutral)
-            values[place] = value
-            return scores(values, plain.replace(beta_outcome=outcome))[place].sum()
+        def probe(place: int, moves: Sequence[float], residuals: Sequence[float]) -> Array:
+            def one(move: Array, residual: Array) -> Array:
+                values = coordinates.values(
+                    [x + move * (i == place) for i, x in enumerate(neutral)]
+                )
+                return scores(values, plain.replace(beta_outcome=line + residual * away))[place]
 
-        def along(place: int, values: Array) -> Array:
-            return jax.vmap(lambda value: total(place, value, line))(values)
+            return jax.vmap(one)(*jnp.array([moves, residuals], neutral.dtype))
 
-        shape = along(0, axes[0].value(neutral[0]) + coordinates.typical_se * offsets)
-        falls = [shape[-1] - shape[-2]]
+        first = probe(0, [-_NUDGE, _NUDGE, *0 * _RESIDUALS], [0, 0, *_RESIDUALS])
+        falls = [(first[0] - first[1]).sum()]
         for place, axis in enumerate(axes[1:], 1):
             if axis.too_high is None:
-                sides = along(place, axis.value(neutral[place] + offsets[-2:]))
-                falls.append(sides[1] - sides[0])
+                falls.append(-jnp.diff(probe(place, [-_NUDGE, _NUDGE], [0, 0]), axis=0).sum())
             else:
-                value = axis.value(jnp.full_like(neutral[0], axis.too_high))
-                falls.append(-total(place, value, line + plain.se_outcome))
+                falls.append(-probe(place, [axis.too_high], [1]).sum())
         signs = jnp.where(jnp.stack(falls) < 0, -1, 1).astype(neutral.dtype)
-        # A score that levels off is no narrower than one that keeps rising.
-        height = jnp.abs(shape[:-1])
-        widest = jnp.argmax(height >= 0.99 * height.max())
-        return cls(scores, data, coordinates, signs, jnp.asarray(offsets)[widest] / 2, ridge)
+        height = jnp.abs(first[2:]).sum(axis=1)
+        # Free parameters may give a likelihood a shape that this did not see.
+        turns = (height[:-1] <= 0.9 * height[1:]).at[0].max(ridge > 0)
+        peak = jnp.where(turns, _RESIDUALS[1:].astype(neutral.dtype), jnp.inf).min()
+        return cls(scores, data, coordinates, signs, peak, ridge)
 
     def terms(self, x: Array | Sequence[Array]) -> list[Array]:
         scores = self.scores(self.coordinates.values(x), self.data)
@@ -85,6 +88,8 @@ class Equations(NamedTuple):
         """
         end, is_alone = self.coordinates.end, len(start) == 1
         margin = float(np.finfo(start.dtype).eps) ** 0.45
+        is_monotone = jnp.isinf(self.peak)
+        fineness = jnp.where(is_monotone, _MONOTONE_STRIDE, jnp.minimum(self.peak / 2, 1))
 
         def attempt(state: tuple[Array, ...]) -> tuple[Array, ...]:
             x, converged, _, _, attempts = state
@@ -92,9 +97,10 @@ class Equations(NamedTuple):
             searches = search_first | (attempts > 0)
             best, complete = highest_root(
                 lambda position: self.terms([position, *x[1:]])[0].sum(),
-                lambda position: self.coordinates.stride(position, self.fineness),
+                lambda position: self.coordinates.stride(position, fineness),
                 -end,
                 jnp.where(searches, end, -jnp.inf),
+                is_monotone,
             )
             settled = converged & (best.low - margin <= x[0]) & (x[0] <= best.high + margin)
 
