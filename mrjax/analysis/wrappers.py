@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import jax
@@ -19,8 +18,9 @@ from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status, first_failure
 from mrjax.core.multi import MultiData
-from mrjax.core.options import Count, Overlap, checked, takes_key, unwrap
-from mrjax.core.refits import Options, Variant, refit, without_rows
+from mrjax.core.multi_contract import as_overlap
+from mrjax.core.options import Count, Options, Overlap, checked, takes_key, unwrap
+from mrjax.core.refits import Variant, refit, without_rows
 from mrjax.core.resampling import (
     Key,
     add_noise,
@@ -60,7 +60,7 @@ def with_perturbation(estimator: Choice, draws: int = 200, *, average: bool = Tr
         fits = _refit_draws(inner, data, options, _perturbed, draws, (noise, own["overlap"]))
         return _from_draws(fits, average)
 
-    return _wrapped(perturbed, estimator, "perturbation", 1, _KEY, _OVERLAP)
+    return _wrapped(perturbed, estimator, "with_perturbation", 1, _KEY, _OVERLAP)
 
 
 def with_bootstrap(estimator: Choice, draws: int = 1000) -> Estimator:
@@ -76,7 +76,7 @@ def with_bootstrap(estimator: Choice, draws: int = 1000) -> Estimator:
         fits = _refit_draws(inner, data, options, _resampled, draws, arrays)
         return _from_draws(fits, average=False, with_df=True)
 
-    return _wrapped(resampled, estimator, "bootstrap", 2, _KEY)
+    return _wrapped(resampled, estimator, "with_bootstrap", 2, _KEY)
 
 
 def with_jackknife(estimator: Choice) -> Estimator:
@@ -94,7 +94,7 @@ def with_jackknife(estimator: Choice) -> Estimator:
         se = jnp.sqrt(squares * (m - 1) / m)
         return Estimate(fits.beta[0], se, fits.n_snps[0], details, status, df=m - 1)
 
-    return _wrapped(jackknifed, estimator, "jackknife", 2)
+    return _wrapped(jackknifed, estimator, "with_jackknife", 2)
 
 
 def leave_one_out(
@@ -105,14 +105,17 @@ def leave_one_out(
     Leaving out a masked row changes nothing, so its entry is the fit to all the SNPs.
     """
     known = MV_METHODS if isinstance(data, MultiData) else METHODS | LD_METHODS
-    inner, options = unwrap(_function(estimator, known), options)
+    inner, options = _with_options(_function(estimator, known), options)
+    if not isinstance(data, pd.DataFrame | SummaryData | MultiData):
+        raise InputError("leave_one_out takes an estimator, and then a DataFrame or a SummaryData.")
+    if isinstance(data, MultiData) and options.get("overlap") is not None:
+        options["overlap"] = as_overlap(options["overlap"], data)
     if isinstance(data, pd.DataFrame):
         data = SummaryData.from_frame(data, n=options.pop("n", None), ld=options.pop("ld", None))
-    if not isinstance(data, SummaryData | MultiData):
-        raise InputError("leave_one_out takes an estimator, and then a DataFrame or a SummaryData.")
-    if len(data.shape) > 1:
+    elif len(data.shape) > 1:
         return batch(_leave_one_out, data, _inner=inner, chunk_size=1, **options)
-    jax.eval_shape(partial(inner, **options), data)  # a program's options are beyond checking
+    elif "ld" in options:
+        data = data.replace(ld=options.pop("ld"))
     return _leave_one_out(data, _inner=inner, **options)
 
 
@@ -128,16 +131,23 @@ def _function(estimator: Choice, known: dict[str, Any]) -> Estimator:
     return estimator if callable(estimator) else known[registry_name(estimator, known)]
 
 
+def _with_options(function: Estimator, given: Options) -> tuple[Estimator, Options]:
+    """A partial's function, and all its options, checked now: a program sees only tracers."""
+    inner, options = unwrap(function, given)
+    kinds = {name: p.annotation for name, p in inspect.signature(inner).parameters.items()}
+    return inner, {name: checked(name, kinds.get(name), value) for name, value in options.items()}
+
+
 def _wrapped(
     combine: Callable[[Estimator, SummaryData, Options, Options], Any],
     estimator: Choice,
-    suffix: str,
+    name: str,
     min_snps: int,
     *added: inspect.Parameter,
 ) -> Estimator:
     """A public estimator with the options of `estimator`, and those `added` that it lacks."""
     function = _function(estimator, METHODS)
-    inner, preset = unwrap(function, {})
+    inner, preset = _with_options(function, {})
     first, *parameters = inspect.signature(inner).parameters.values()
     theirs = {p.name: p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     every = {parameter.name: parameter for parameter in added} | theirs
@@ -146,11 +156,13 @@ def _wrapped(
         given = {n: v for n, v in options.items() if n in theirs and v is not first.empty}
         return combine(inner, data, preset | given, options)
 
-    for name, value in preset.items():
-        if name in every:
-            every[name] = every[name].replace(default=checked(name, every[name].annotation, value))
-    keywords = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in every.values()]
-    contract.describe(method, f"{label_of(function)}_{suffix}", keywords)
+    keywords = [
+        parameter.replace(
+            kind=parameter.KEYWORD_ONLY, default=preset.get(option, parameter.default)
+        )
+        for option, parameter in every.items()
+    ]
+    contract.describe(method, f"{name}({label_of(function)})", keywords)
     return contract.estimator(min_snps=min_snps, needs_signal=False)(method)
 
 

@@ -1,6 +1,7 @@
 """Running one estimator over many data sets."""
 
 import functools
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -96,7 +97,7 @@ def spread(
     members = (data, own_options)
 
     if is_traced((members, traced)):
-        even = _divide_up(count, _divide_up(count, chunk_size))
+        even = math.ceil(count / math.ceil(count / chunk_size))
         chunked = _map_chunks(members, traced, estimator, static, even)
         return cast(Result, chunked)
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar, cast
 
@@ -10,12 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mrjax.core.batching import batch, differentiable_if, is_real, one_at_a_time
+from mrjax.core.batching import chunk_for, differentiable_if, is_real, one_at_a_time, spread
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status, first_failure
 from mrjax.core.ld import impossible, restricted, unlabelled
-from mrjax.core.options import Static, bind_options, split_options
+from mrjax.core.options import Options, Static, bind_options, split_options
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 Result = TypeVar("Result")
@@ -40,32 +41,59 @@ def estimator(
     """
 
     def decorate(method: Method) -> Method:
-        def fit(static: Static, data: SummaryData, traced: dict[str, Any]) -> Any:
-            data, n_snps, status = _admit(data, min_snps, needs_ratios, needs_signal)
-            traced = differentiable_if(status == Status.OK, traced)
-            return conclude(method(data, **traced, **dict(static)), n_snps, status)
-
-        def run(data: SummaryData, traced: dict[str, Any], static: Static) -> Any:
-            kernel = functools.partial(fit, static)  # one LD matrix is enough to fill the cache
-            return kernel(data, traced) if data.ld is None else one_at_a_time(kernel)(data, traced)
-
-        run.__name__ = method.__name__  # the name in profiles and in the compilation cache
-        compiled = jax.jit(run, static_argnames="static")
-
-        @functools.wraps(method)
-        def public(data: SummaryData, **options: Any) -> Any:
+        def receive(data: SummaryData, **options: Any) -> tuple[SummaryData, Options]:
             matrix = options.pop("ld", None)
             require_data(data, method.__name__, ld, matrix)
             options = bind_options(method, options)
+            if matrix is None:
+                return data, options
             if len(data.shape) > 1:
-                options |= {} if matrix is None else {"ld": jnp.asarray(unlabelled(matrix))}
-                return batch(public, data, **options)
-            data = data if matrix is None else data.replace(ld=matrix)
-            return compiled(data, *split_options(options))
+                return data, options | {"ld": jnp.asarray(unlabelled(matrix))}
+            return data.replace(ld=matrix), options
 
-        return cast(Method, public)
+        def fit(data: SummaryData, traced: Options, static: Options) -> Any:
+            def kernel(data: SummaryData, traced: Options) -> Any:
+                data, n_snps, status = _admit(data, min_snps, needs_ratios, needs_signal)
+                traced = differentiable_if(status == Status.OK, traced)
+                return conclude(method(data, **traced, **static), n_snps, status)
+
+            # One LD matrix is enough to fill the cache.
+            return kernel(data, traced) if data.ld is None else one_at_a_time(kernel)(data, traced)
+
+        return published(method, receive, fit)
 
     return decorate
+
+
+def published(
+    method: Method,
+    receive: Callable[..., tuple[Any, Options]],
+    fit: Callable[[Any, Options, Options], Any],
+    rank: int = 1,
+) -> Method:
+    """The public form of `method`, for any kind of data: checked, batched and compiled.
+
+    `receive` checks a call's arguments and gives the data and the options. `fit(data, traced,
+    static)` is compiled for one data set, whose shape has `rank` axes. Stacked data are mapped
+    over, together with any option that is itself data.
+    """
+
+    def run(data: Any, traced: Options, static: Static) -> Any:
+        return fit(data, traced, dict(static))
+
+    run.__name__ = method.__name__  # the name in profiles and in the compilation cache
+    receive.__qualname__ = method.__qualname__  # and in errors about arguments
+    compiled = jax.jit(run, static_argnames="static")
+
+    @functools.wraps(method)
+    def public(*arguments: Any, **keywords: Any) -> Any:
+        data, options = receive(*arguments, **keywords)
+        if len(data.shape) == rank:
+            return compiled(data, *split_options(options))
+        own = {name: options.pop(name) for name in [*options] if type(options[name]) is type(data)}
+        return spread(public, data, own, options, chunk_for(math.prod(data.shape[1:])))
+
+    return cast(Method, public)
 
 
 def describe(method: Callable[..., Any], name: str, options: Iterable[inspect.Parameter]) -> None:

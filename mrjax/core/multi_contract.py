@@ -1,9 +1,8 @@
 """The estimator contract for several exposures."""
 
-import functools
 import warnings
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,14 +10,14 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from mrjax.core.batching import batch, differentiable_if, is_real
+from mrjax.core.batching import differentiable_if, is_real
 from mrjax.core.checks import InputError, listed
-from mrjax.core.contract import Method, conclude, require_x64
+from mrjax.core.contract import Method, conclude, published, require_x64
 from mrjax.core.data import is_traced
 from mrjax.core.estimate import Status, first_failure
 from mrjax.core.gram import MAX_INFLATION, regress
 from mrjax.core.multi import MultiData
-from mrjax.core.options import Static, bind_options, split_options
+from mrjax.core.options import Options, bind_options
 
 # The correlation of the errors: of the exposures, or of the exposures and then the outcome.
 Correlation = Any
@@ -50,28 +49,24 @@ def mv_estimator(
     """
 
     def decorate(method: Method) -> Method:
-        @functools.partial(jax.jit, static_argnames="static")
-        def compiled(data: MultiData, traced: dict[str, Any], static: Static) -> Any:
-            clean, status = _admit(data, spare_snps)
-            options = differentiable_if(status == Status.OK, traced) | dict(static)
-            result = conclude(method(clean, **options), data.n_snps, status)
-            precision = data.beta_outcome.dtype
-            return jax.tree.map(lambda x: x.astype(precision) if is_real(x) else x, result)
-
-        @functools.wraps(method)
-        def public(data: MultiData, **options: Any) -> Any:
+        def receive(data: MultiData, **options: Any) -> tuple[MultiData, Options]:
             _require(data, method.__name__, needs_errors)
             options = bind_options(method, options)
             if options.get("overlap") is not None:
                 options["overlap"] = as_overlap(options["overlap"], data)
             options |= prepare(data, options) if prepare else {}
-            if len(data.shape) > 1:
-                return batch(public, data.unnamed(), **options)
-            if spare_snps is not None and not is_traced(data):
+            if spare_snps is not None and len(data.shape) == 1 and not is_traced(data):
                 check_identified(data, spare_snps, method.__name__)
-            return compiled(data.unnamed(), *split_options(options))
+            return data.unnamed(), options
 
-        return cast(Method, public)
+        def fit(data: MultiData, traced: Options, static: Options) -> Any:
+            clean, status = _admit(data, spare_snps)
+            options = differentiable_if(status == Status.OK, traced) | static
+            result = conclude(method(clean, **options), data.n_snps, status)
+            precision = data.beta_outcome.dtype
+            return jax.tree.map(lambda x: x.astype(precision) if is_real(x) else x, result)
+
+        return published(method, receive, fit)
 
     return decorate
 
@@ -137,7 +132,7 @@ def _check_correlation(matrix: Any) -> None:
 
 def warn_without_overlap(data: MultiData, options: dict[str, Any]) -> dict[str, Any]:
     if options["overlap"] is None and data.n_exposures > 1:
-        warnings.warn(NO_OVERLAP, OverlapWarning, stacklevel=3)
+        warnings.warn(NO_OVERLAP, OverlapWarning, stacklevel=4)
     return {}
 
 
@@ -158,7 +153,7 @@ def _by_name(table: pd.DataFrame, labels: tuple[str, ...]) -> Any:
             f"overlap's columns for {listed(others, 10)} were not used. If one is the outcome's, "
             "call it 'outcome'.",
             OverlapWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     places = [columns.index(label) for label in (*labels, *outcome)]
     return table.to_numpy()[np.ix_(places, places)]

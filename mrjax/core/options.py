@@ -13,6 +13,7 @@ import pandas as pd
 
 from mrjax.core.checks import InputError
 
+Options = dict[str, Any]
 Static = tuple[tuple[str, Hashable], ...]
 
 

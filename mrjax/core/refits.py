@@ -19,8 +19,8 @@ from mrjax.core.contract import conclude
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status
 from mrjax.core.multi import MultiData
+from mrjax.core.options import Options
 
-Options = dict[str, Any]
 # From a variant's number, the data, the estimator's options and any further arrays, to the data
 # and options of that variant.
 Variant = Callable[[Array, Any, Options, Any], tuple[Any, Options]]

@@ -1,18 +1,17 @@
 """The estimator contract for methods that take samples of people."""
 
-import functools
 import inspect
-from typing import Any, cast
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mrjax.core.batching import differentiable_if, spread
+from mrjax.core.batching import differentiable_if
 from mrjax.core.checks import InputError
-from mrjax.core.contract import Method, conclude, require_x64
+from mrjax.core.contract import Method, conclude, published, require_x64
 from mrjax.core.estimate import Status
-from mrjax.core.options import Static, bind_options, split_options
+from mrjax.core.options import Options, bind_options
 from mrjax.core.sample import Sample
 
 
@@ -25,30 +24,22 @@ def sample_estimator(method: Method) -> Method:
     signature = inspect.signature(method)
     names = [n for n, p in signature.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD]
 
-    def run(samples: dict[str, Sample], traced: dict[str, Any], static: Static) -> Any:
-        is_sound = jnp.stack([sample.sound for sample in samples.values()]).all()
-        clean = {name: _filled(differentiable_if(is_sound, s)) for name, s in samples.items()}
-        n_snps = jnp.asarray(samples[names[0]].shape[-1])
-        result = method(**clean, **traced, **dict(static))
-        return conclude(result, n_snps, Status.INVALID_INPUT.unless(is_sound))
-
-    run.__name__ = method.__name__
-    compiled = jax.jit(run, static_argnames="static")
-
-    @functools.wraps(method)
-    def public(*arguments: Any, **keywords: Any) -> Any:
+    def receive(*arguments: Any, **keywords: Any) -> tuple[Sample, Options]:
         given = dict(signature.bind(*arguments, **keywords).arguments)
         samples = {name: given.pop(name) for name in names if name in given}
         samples = {n: s for n, s in samples.items() if s is not signature.parameters[n].default}
         _require_samples(samples, method.__name__)
         options = {n: v for n, v in bind_options(method, given).items() if n not in names}
-        first = samples[names[0]]
-        if len(first.shape) > 2:
-            others: Any = {name: samples[name] for name in samples if name != names[0]}
-            return spread(public, cast(Any, first), others, options, chunk_size=1)
-        return compiled(samples, *split_options(options))
+        return samples.pop(names[0]), options | samples
 
-    return cast(Method, public)
+    def fit(first: Sample, traced: Options, static: Options) -> Any:
+        samples = {names[0]: first} | {name: traced[name] for name in names if name in traced}
+        is_sound = jnp.stack([sample.sound for sample in samples.values()]).all()
+        clean = {name: _filled(differentiable_if(is_sound, s)) for name, s in samples.items()}
+        result = method(**(traced | static | clean))
+        return conclude(result, jnp.asarray(first.shape[-1]), Status.INVALID_INPUT.unless(is_sound))
+
+    return published(method, receive, fit, rank=2)
 
 
 def trait_of(sample: Sample, trait: str, role: str = "sample") -> Array:

@@ -56,8 +56,13 @@ class Coordinates(NamedTuple):
         spread = 3 * jnp.arcsinh(jnp.sqrt(jnp.maximum(tau2, 0.25)))
         size, middle = jnp.sqrt(data.mean(by**2)), slope * unit / typical_se
         margin = float(np.finfo(bx.dtype).eps) ** 0.6  # keeps log(share) and its slope finite
+
+        def variance(x: Array) -> Array:
+            value = (unit_y * jnp.sinh(x / 3)) ** 2
+            return value - jax.lax.stop_gradient(jnp.where(jnp.abs(x) < margin, value, 0))
+
         axes = {
-            "variance": Axis(lambda x: (unit_y * jnp.sinh(x / 3)) ** 2, spread, spread, 0.3, 12.0),
+            "variance": Axis(variance, spread, spread, 0.3, 12.0),
             "intercept": Axis(lambda x: unit_y * x, 0.0, 2 * size, 0.0),
             "slope": Axis(lambda x: typical_se * x, middle, 2 * size, 0.0),
             "share": Axis(lambda x: 0.5 + (0.5 - margin) * jnp.sin(x), 0.0, 1.3, 0.0),
