@@ -207,9 +207,9 @@ def _polish(rows: _Rows) -> tuple[Array, Array, Array]:
     coefficients, log_scale, converged, _ = jax.lax.while_loop(
         lambda state: ~state[2] & (state[3] < _MAX_TURNS), turn, start
     )
-    log_scale = implicit(partial(rows.excess, coefficients), log_scale)
-    coefficients = implicit(partial(score, log_scale), coefficients)
-    log_scale = implicit(partial(rows.excess, coefficients), log_scale)
+    for _ in range(2):  # each turn doubles the number of exact terms in the Taylor series
+        log_scale = implicit(partial(rows.excess, coefficients), log_scale)
+        coefficients = implicit(partial(score, log_scale), coefficients)
     return coefficients, jnp.exp(log_scale[0]), converged
 
 

@@ -93,14 +93,15 @@ def test_order_alleles_and_units_change_no_draw(wrapped):
 def test_a_batch_has_gradients_and_its_failures_stay_apart():
     stacked = mr.stack([DATA, DATA.replace(mask=np.arange(SIZE) < 1)])
 
-    def total(scale):
-        fits = JACKKNIFE(stacked.replace(beta_outcome=stacked.beta_outcome * scale))
+    def total(by):
+        fits = JACKKNIFE(stacked.replace(beta_outcome=by))
         return jnp.nansum(fits.se), fits
 
-    slope, fits = jax.jit(jax.grad(total, has_aux=True))(1.0)
+    slopes, fits = jax.jit(jax.grad(total, has_aux=True))(stacked.beta_outcome)
+    in_scale = np.vdot(slopes, np.nan_to_num(stacked.beta_outcome))  # the SE is of degree 1
 
     assert_array_equal(fits.status, [0, mr.Status.TOO_FEW_SNPS])
-    assert_allclose([slope, member(fits).se], JACKKNIFE(DATA).se)
+    assert_allclose([in_scale, member(fits).se], JACKKNIFE(DATA).se)
 
 
 def test_not_even_a_gradient_holds_snps_squared():

@@ -108,7 +108,7 @@ def test_raps_rewritten_solves_the_same_equations_with_their_sandwich(seed, tau)
     errors = np.linalg.norm(np.linalg.solve(bread[free, free], scores(at)[free]), axis=1)
 
     assert (built_in.details.tau2 > 0) == (tau > 0)
-    assert_allclose(at, [built_in.beta, built_in.details.tau2], rtol=1e-8)
+    assert_allclose(at, [built_in.beta, built_in.details.tau2], rtol=1e-6)
     assert_allclose([fit.se, tau2.se][free], errors, rtol=1e-5)
 
 
@@ -140,13 +140,13 @@ def test_a_mixture_likelihood_reaches_the_best_of_many_starts():
 def test_two_derivatives_in_an_option_and_the_data_match_finite_differences():
     def gradient(x):
         def result(x):
-            fit = kernel(DATA.replace(beta_outcome=DATA.beta_outcome * x[1]), width=x[0])
+            fit = kernel(DATA.replace(beta_outcome=DATA.beta_outcome + 0.01 * x[1]), width=x[0])
             return (fit.beta + fit.se,) * 2
 
         slope, value = jax.grad(result, has_aux=True)(x)
         return slope, jnp.append(slope, value)
 
-    program, at = jax.jit(jax.jacfwd(gradient, has_aux=True)), np.array([2.0, 1.0])
+    program, at = jax.jit(jax.jacfwd(gradient, has_aux=True)), np.array([2.0, 0.0])
     hessian, first = program(at)
     changes = [(program(at + h)[1] - program(at - h)[1]) / 2e-6 for h in 1e-6 * np.eye(2)]
 

@@ -42,22 +42,21 @@ class Equations(NamedTuple):
         far too high for SNPs one standard error off it. The line is shallow, so that first- and
         second-order standard errors agree.
         """
-        plain, axes = jax.lax.stop_gradient(data), coordinates.axes
-        neutral = coordinates.point("neutral")
-        line = axes[0].value(neutral[0]) * plain.beta_exposure
-        away = jnp.where(plain.beta_exposure < 0, -1, 1) * plain.se_outcome
+        axes, neutral = coordinates.axes, coordinates.point("neutral")
+        line = axes[0].value(neutral[0]) * data.beta_exposure
+        away = jnp.where(data.beta_exposure < 0, -1, 1) * data.se_outcome
 
         def probe(place: int, moves: Sequence[float], residuals: Sequence[float]) -> Array:
             def one(move: Array, residual: Array) -> Array:
                 values = coordinates.values(
                     [x + move * (i == place) for i, x in enumerate(neutral)]
                 )
-                return scores(values, plain.replace(beta_outcome=line + residual * away))[place]
+                return scores(values, data.replace(beta_outcome=line + residual * away))[place]
 
             return jax.vmap(one)(*jnp.array([moves, residuals], neutral.dtype))
 
         first = probe(0, [-_NUDGE, _NUDGE, *0 * _RESIDUALS], [0, 0, *_RESIDUALS])
-        falls = [(first[0] - first[1]).sum()]
+        falls = [(first[0] - first[1]).sum() * jnp.sign(coordinates.arc.stretch)]
         for place, axis in enumerate(axes[1:], 1):
             if axis.too_high is None:
                 falls.append(-jnp.diff(probe(place, [-_NUDGE, _NUDGE], [0, 0]), axis=0).sum())

@@ -1,19 +1,20 @@
 """Estimators from a per-SNP score or log-likelihood (Huber 1967; Stefanski and Boos 2002)."""
 
-import functools
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, get_args, overload
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.lax import stop_gradient
 
 from mrjax.core.checks import InputError
 from mrjax.core.contract import describe, estimator
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status, first_failure
-from mrjax.core.options import checked
+from mrjax.core.options import Options, checked, split_options
 from mrjax.core.solver import implicit
 from mrjax.estimators.own.coordinates import Coordinates, Kind
 from mrjax.estimators.own.equations import Equations
@@ -60,7 +61,7 @@ def m_estimator(
     Assumes independent SNPs, enough of them, and scores of mean 0 at the true parameters.
     """
     if score is None:
-        return functools.partial(m_estimator, nuisance=nuisance, needs_ratios=needs_ratios)
+        return partial(m_estimator, nuisance=nuisance, needs_ratios=needs_ratios)
     kinds = _kinds(nuisance)
     return _made(_solve, Terms(score, "score", tuple(kinds), 1 + len(kinds)), kinds, needs_ratios)
 
@@ -83,7 +84,7 @@ def likelihood_estimator(
     standard error does not need the likelihood to be the true one.
     """
     if log_likelihood is None:
-        return functools.partial(likelihood_estimator, nuisance=nuisance, needs_ratios=needs_ratios)
+        return partial(likelihood_estimator, nuisance=nuisance, needs_ratios=needs_ratios)
     kinds = _kinds(nuisance)
     terms = Terms(log_likelihood, "log-likelihood", tuple(kinds), 1)
     return _made(_maximise, terms, kinds, needs_ratios)
@@ -110,14 +111,14 @@ def _made(fit: Made, terms: Terms, kinds: dict[str, Kind], needs_ratios: bool) -
 
 
 def _solve(
-    terms: Terms, data: SummaryData, coordinates: Coordinates, options: dict[str, Any]
+    terms: Terms, data: SummaryData, coordinates: Coordinates, options: Options
 ) -> Estimate[ScoreDetails]:
-    equations = Equations.of(functools.partial(terms, options=options), data, coordinates, 0)
+    search = Equations.of(partial(terms, _fixed(options)), stop_gradient(data), coordinates, 0)
     starts = coordinates.starts()
 
     def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         search_first = (state[2] > 0) | (not terms.nuisance)
-        return *equations.solve(starts[state[2]], search_first), state[2] + 1
+        return *search.solve(starts[state[2]], search_first), state[2] + 1
 
     # Roots of several equations have no order, so the first start that leads to one decides.
     x, solved, _ = jax.lax.while_loop(
@@ -125,36 +126,52 @@ def _solve(
         attempt,
         (starts[0], jnp.array(Status.NO_ROOT.value), jnp.array(0)),
     )
+    equations = search._replace(scores=partial(terms, options), data=data)
     return _estimate(terms, equations, implicit(equations.totals, x), solved)[0]
 
 
 def _maximise(
-    terms: Terms, data: SummaryData, coordinates: Coordinates, options: dict[str, Any]
+    terms: Terms, data: SummaryData, coordinates: Coordinates, options: Options
 ) -> Estimate[LikelihoodDetails]:
-    def scores(values: Sequence[Array], data: SummaryData) -> list[Array]:
-        def slope(place: int) -> Any:
-            def moved(value: Array) -> Array:
-                return terms([*values[:place], value, *values[place + 1 :]], data, options)[0]
-
-            return jax.jvp(moved, (values[place],), (jnp.ones_like(values[place]),))[1]
-
-        return [slope(place) for place in range(len(values))]
-
     def height(x: Array) -> Array:
-        return terms(coordinates.values(x), data, options)[0].sum()
+        return terms(options, coordinates.values(x), data)[0].sum()
 
-    precision = float(np.finfo(data.beta_exposure.dtype).eps)
-    equations = Equations.of(scores, data, coordinates, precision**0.4 if terms.nuisance else 0)
-    equations = equations._replace(signs=jnp.ones_like(equations.signs))
-    peaks, statuses = jax.lax.map(equations.solve, coordinates.starts())
-    best = jnp.where(statuses == Status.OK, jax.vmap(height)(peaks), -jnp.inf).argmax()
+    ridge = float(np.finfo(data.beta_exposure.dtype).eps) ** 0.4 if terms.nuisance else 0
+    scores = partial(_gradient, terms, _fixed(options))
+    search = Equations.of(scores, stop_gradient(data), coordinates, ridge)
+    search = search._replace(signs=jnp.ones_like(search.signs))
+    peaks, statuses = jax.lax.map(search.solve, coordinates.starts())
+    ends = jnp.tile(peaks[:, None], (1, 3, 1))
+    ends = ends.at[:, 1:, 0].set(jnp.stack([-coordinates.end, coordinates.end])[None])
+    heights = stop_gradient(jax.vmap(jax.vmap(height))(ends))
+    best = jnp.where(statuses == Status.OK, heights[:, 0], -jnp.inf).argmax()
+    is_finite = ~(heights[best, 1:] > heights[best, 0]).any()
 
+    equations = search._replace(scores=partial(_gradient, terms, options), data=data)
     x = implicit(equations.totals, peaks[best])
-    ends = jax.vmap(lambda side: height(x.at[0].set(side * coordinates.end)))(np.array([-1, 1]))
-    status = first_failure(statuses[best], Status.NO_ROOT.unless(~(ends > height(x)).any()))
+    status = first_failure(statuses[best], Status.NO_ROOT.unless(is_finite))
     fit, information_se = _estimate(terms, equations, x, status)
     details = LikelihoodDetails(fit.details.nuisance, height(x), information_se)
     return Estimate(fit.beta, fit.se, fit.n_snps, details, fit.status)
+
+
+def _gradient(
+    terms: Terms, options: Options, values: Sequence[Array], data: SummaryData
+) -> list[Array]:
+    """Each SNP's slope in each parameter, apart, so that one that is not used costs nothing."""
+
+    def slope(place: int) -> Any:
+        def moved(value: Array) -> Array:
+            return terms(options, [*values[:place], value, *values[place + 1 :]], data)[0]
+
+        return jax.jvp(moved, (values[place],), (jnp.ones_like(values[place]),))[1]
+
+    return [slope(place) for place in range(len(values))]
+
+
+def _fixed(options: Options) -> Options:
+    """For the search, which would otherwise be differentiated only for that to be discarded."""
+    return {**options, **stop_gradient(split_options(options)[0])}
 
 
 def _estimate(

@@ -12,6 +12,7 @@ from jax import Array
 
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
+from mrjax.core.options import Options
 
 _REMEDIES: dict[type[Exception], str] = {
     jax.errors.TracerArrayConversionError: (
@@ -67,9 +68,7 @@ class Terms(NamedTuple):
             and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         ]
 
-    def __call__(
-        self, values: Sequence[Array], data: SummaryData, options: dict[str, Any]
-    ) -> list[Array]:
+    def __call__(self, options: Options, values: Sequence[Array], data: SummaryData) -> list[Array]:
         """The terms at beta and the nuisance parameters; 0 in masked rows."""
         if unset := [name for name, value in options.items() if value is inspect.Parameter.empty]:
             raise InputError(
