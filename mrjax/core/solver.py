@@ -89,7 +89,7 @@ def implicit(equations: Equations, root: Array) -> Array:
         return x - (invert(jacobian) * value[None, :]).sum(axis=1)
 
     root = jax.lax.stop_gradient(root)
-    return jnp.asarray(_unless_differentiated(root, step(step(root))))
+    return jnp.asarray(unless_differentiated(root, step(step(root))))
 
 
 def _linearise(equations: Equations, x: Array) -> tuple[Array, Array]:
@@ -98,9 +98,9 @@ def _linearise(equations: Equations, x: Array) -> tuple[Array, Array]:
 
 
 @jax.custom_jvp
-def _unless_differentiated(plain: Array, smooth: Array) -> Array:
+def unless_differentiated(plain: Array, smooth: Array) -> Array:
     """`plain`, so that the compiler drops the work behind `smooth` if no derivative is wanted."""
     return plain
 
 
-_unless_differentiated.defjvp(lambda primals, tangents: (primals[1], tangents[1]))
+unless_differentiated.defjvp(lambda primals, tangents: (primals[1], tangents[1]))

@@ -47,7 +47,7 @@ def test_the_jackknife_of_a_mean_is_its_standard_error():
 
 
 def test_the_bootstrap_draws_snps_with_their_options():
-    share = np.where(RATIOS > np.median(RATIOS), 1.0, 0.01)
+    share = np.where(np.median(RATIOS) < RATIOS, 1.0, 0.01)
     fit = BOOTSTRAP(DATA, weights=np.r_[share, np.nan, np.nan])
     rows = np.random.default_rng(0).integers(0, SNPS, (50_000, SNPS))
     draws = np.average(RATIOS[rows], axis=1, weights=share[rows])

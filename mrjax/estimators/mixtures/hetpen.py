@@ -1,6 +1,7 @@
 """Heterogeneity-penalised model averaging (Burgess et al. 2018)."""
 
 import math
+from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 import jax
@@ -125,19 +126,31 @@ def _search(snps: _Ratios, null: Array, count: Array) -> _Summary:
     return _Summary(jnp.where(root.converged, exact[0], jnp.nan), exact[2] - exact[1], profile)
 
 
-def _search_and_change(primals: Any, tangents: Any) -> tuple[_Summary, _Summary]:
-    """Derivatives by the whole Jacobian: `jax.grad` cannot reverse a loop of unknown length."""
-    snps, *fixed = primals
+def _summarise(snps: _Ratios, null: Array, count: Array) -> Any:
     flat, unflatten = ravel_pytree(snps)
-    jacobian, summary = jax.jacfwd(lambda x: (_search(unflatten(x), *fixed),) * 2, has_aux=True)(
-        flat
-    )
-    change = ravel_pytree(tangents[0])[0]
-    return summary, jax.tree.map(lambda rows: rows @ change, jacobian)
+    return _reversible(lambda x, *fixed: _search(unflatten(x), *fixed), None)(flat, null, count)
 
 
-_summarise = jax.custom_jvp(_search)
-_summarise.defjvp(_search_and_change)
+def _reversible(function: Callable[..., Any], lanes: int | None) -> Callable[..., Any]:
+    """`function` of a vector, with derivatives of any order by whole Jacobians, `lanes` at a time.
+
+    `jax.grad` cannot reverse a loop of unknown length.
+    """
+
+    def jacobian(x: Array, *fixed: Array) -> Any:
+        def along(direction: Array) -> Any:
+            return jax.jvp(lambda x: function(x, *fixed), (x,), (direction,))
+
+        values, slopes = jax.lax.map(along, jnp.eye(len(x)), batch_size=lanes or len(x))
+        return jax.tree.map(lambda copies: copies[0], values), slopes
+
+    def change(primals: Any, tangents: Any) -> Any:
+        value, slopes = _reversible(jacobian, 1)(*primals)
+        return value, jax.tree.map(lambda rows: jnp.tensordot(tangents[0], rows, 1), slopes)
+
+    reversible = jax.custom_jvp(function)
+    reversible.defjvp(change)
+    return reversible
 
 
 def _deviance(snps: _Ratios, count: Array, at: Array) -> Array:

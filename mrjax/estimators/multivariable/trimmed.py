@@ -17,6 +17,7 @@ from mrjax.core.batching import differentiable_if, in_any_member
 from mrjax.core.gram import diagonal, gram, inverse, project
 from mrjax.core.losses import LOSSES
 from mrjax.core.multi_residuals import MultiResiduals
+from mrjax.core.solver import unless_differentiated
 from mrjax.estimators.trimmed import NEGLIGIBLE_GAP, Path
 
 COPIES = 32  # the first lanes all hold the observed data, and pool what they find
@@ -113,7 +114,7 @@ def _exact_path(residuals: MultiResiduals, starts: Array, wanted: Array) -> Path
     def refit(residuals: MultiResiduals, k: Array, start: Array) -> Path:
         kept = residuals.only(order.smallest(residuals.squared(start), len(residuals.by) - k))
         fit = kept.minimise(LOSSES["l2"], start, _REFIT_STEPS)
-        beta = fit.x + _only_derivative(_newton_step(kept, fit.x))
+        beta = _with_derivatives(kept, fit.x)
         information = inverse(kept.newton(LOSSES["l2"], beta)[1])
         is_minimum = fit.converged & (information.pivots > 0).all(axis=0)
         variance = jnp.where(is_minimum[None], diagonal(information.matrix), jnp.nan)
@@ -132,15 +133,12 @@ def _exact_path(residuals: MultiResiduals, starts: Array, wanted: Array) -> Path
     return Path(path.slope.swapaxes(0, 1), path.variance.swapaxes(0, 1), path.deviance)
 
 
-def _newton_step(residuals: MultiResiduals, beta: Array) -> Array:
-    score, hessian = residuals.newton(LOSSES["l2"], beta)
-    return inverse(jax.lax.stop_gradient(hessian)).times(score)
-
-
-@jax.custom_jvp
-def _only_derivative(step: Array) -> Array:
-    """0, so that the work behind `step` is dropped unless a derivative is wanted."""
-    return jnp.zeros_like(step)
-
-
-_only_derivative.defjvp(lambda primals, tangents: (jnp.zeros_like(primals[0]), tangents[0]))
+def _with_derivatives(residuals: MultiResiduals, optimum: Array) -> Array:
+    """Each Newton step with a fixed Hessian makes one more term of the Taylor series exact."""
+    score, hessian = residuals.newton(LOSSES["l2"], optimum)
+    solved = inverse(jax.lax.stop_gradient(hessian))
+    moved = solved.times(score - jax.lax.stop_gradient(score))
+    moved += solved.times(
+        residuals.newton(LOSSES["l2"], optimum + moved)[0] - jax.lax.stop_gradient(score)
+    )
+    return jnp.asarray(unless_differentiated(optimum, optimum + moved))

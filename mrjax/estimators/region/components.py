@@ -13,7 +13,7 @@ from mrjax.core.estimate import Estimate, Status, first_failure
 from mrjax.core.ld import restricted
 from mrjax.core.options import Between
 from mrjax.core.residuals import rescale
-from mrjax.core.solver import implicit, newton
+from mrjax.core.solver import implicit, newton, unless_differentiated
 from mrjax.core.whitening import divide, factorise, whiten
 from mrjax.estimators.ivw import ivw
 from mrjax.estimators.region.likelihood import Moments
@@ -140,24 +140,22 @@ def _components(
     return Components(jnp.where(data.included[:, None], loadings, 0), kept, held[kept.sum() - 1])
 
 
-@jax.custom_jvp
 def _span(matrix: Array, vectors: Array, values: Array, kept: Array) -> Array:
-    """The kept eigenvectors of `matrix`, with the derivative of the space that they span.
+    """The kept eigenvectors of `matrix`, with two derivatives of the space that they span.
 
-    Turning them among themselves changes no estimate, and is undefined where eigenvalues tie.
+    Turning them among themselves changes no estimate, and is undefined where eigenvalues tie. Each
+    turn towards the other eigenvectors makes one more term of the Taylor series exact.
     """
-    return jnp.where(kept[None], vectors[:, : len(kept)], 0)
-
-
-@_span.defjvp
-def _span_derivative(
-    primals: tuple[Array, Array, Array, Array], tangents: tuple[Array, Array, Array, Array]
-) -> tuple[Array, Array]:
-    _, vectors, values, kept = primals
-    loadings, gap = _span(*primals), values[None, : len(kept)] - values[:, None]
+    fixed = jnp.where(kept[None], vectors[:, : len(kept)], 0)
+    gap = values[None, : len(kept)] - values[:, None]
     leaves = (jnp.arange(len(values)) >= kept.sum())[:, None] & (gap > 0)
-    turn = vectors.T @ (tangents[0] @ loadings)
-    return loadings, vectors @ (turn * jnp.where(leaves, 1 / gap, 0))
+    loadings = fixed
+    for _ in range(2):
+        image = matrix @ loadings
+        astray = vectors.T @ (image - loadings @ (fixed.T @ image))
+        loadings += vectors @ (astray * jnp.where(leaves, 1 / gap, 0))
+    orthonormal = 1.5 * loadings - loadings @ (loadings.T @ loadings) / 2
+    return jnp.asarray(unless_differentiated(fixed, orthonormal))
 
 
 def _joint_effects(
