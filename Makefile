@@ -1,18 +1,24 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint notebooks docs benchmark
 
 demo: .venv/installed
 	$(BIN)/mrjax demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+notebooks: .venv/installed-dev
+	MRJAX_QUICK=1 $(BIN)/pytest -q -n auto --maxprocesses 8 experiments/notebooks
+
+docs: .venv/installed
+	$(BIN)/python docs/build_reference.py
 
 benchmark: .venv/installed
 	$(BIN)/python -m experiments.benchmarks $(ARGS)
