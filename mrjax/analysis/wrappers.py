@@ -88,9 +88,10 @@ def with_jackknife(estimator: Choice) -> Estimator:
 
     def jackknifed(inner: Estimator, data: SummaryData, options: Options, _: Options) -> Any:
         fits = without_rows(inner, data, options, jnp.arange(-1, data.shape[0]))
-        _, squares, details = _spread(fits, data.included)
+        squares, details = _spread(fits, data.included)[1:]
+        statuses = jnp.asarray(fits.status)
         m = data.n_snps.astype(squares.dtype)
-        status = first_failure(fits.status[0], jnp.where(data.included, fits.status[1:], 0).max())
+        status = first_failure(statuses[0], jnp.where(data.included, statuses[1:], 0).max())
         se = jnp.sqrt(squares * (m - 1) / m)
         return Estimate(fits.beta[0], se, fits.n_snps[0], details, status, df=m - 1)
 

@@ -65,6 +65,15 @@ def test_a_linear_score_of_any_sign_and_units_gives_least_squares(sign, unit):
     assert_allclose([fit.beta, fit.se], [beta, np.linalg.norm(x * (y - beta * x)) / (x @ x)], 1e-10)
 
 
+def test_the_small_sample_error_sums_the_squared_leave_one_out_changes():
+    bx, _, by, sy = arrays(DATA)
+    x, y = bx / sy, by / sy
+    changes = (x @ y - x * y) / (x @ x - x**2) - x @ y / (x @ x)
+    fit = weighted(DATA, small_sample=True)
+
+    assert_allclose([fit.se, fit.df], [np.linalg.norm(changes), 24])
+
+
 @pytest.mark.parametrize("part", ["curve", "jump"])
 def test_a_score_with_no_root_or_no_slope_fails_and_says_so(part):
     fit = weighted(DATA, shape={"sign": 0.0, "curve": 0.0, "jump": 0.0} | {part: 1.0})

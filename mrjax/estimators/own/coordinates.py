@@ -92,12 +92,12 @@ class Coordinates(NamedTuple):
         turns = np.sqrt([2, 3, 7, 11, 13, 17, 19, 23, 29, 31][: len(self.axes) - 1]) % 1
         offsets = 2 * ((0.5 + np.outer(np.arange(count), [0, *turns])) % 1) - 1
         spread = self.point("spread")[None] * offsets.astype(self.ratios.dtype)
-        return self.point("start")[None] + spread
+        return jnp.add(self.point("start")[None], spread)
 
     @property
     def end(self) -> Array:
         """The arc runs from −end to end: as near to infinite slopes as rounding allows."""
-        return self.arc.radius * (math.pi / 2 - float(np.finfo(self.ratios.dtype).eps) ** 0.5)
+        return self.arc.radius * (math.pi / 2 - math.sqrt(np.finfo(self.ratios.dtype).eps))
 
     def stride(self, position: Array, fineness: Array) -> Array:
         """A step of `fineness` standard errors near any SNP's ratio, and longer away from all."""

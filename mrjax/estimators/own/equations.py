@@ -10,9 +10,9 @@ from jax import Array
 
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Status, first_failure
-from mrjax.core.roots import highest_root
-from mrjax.core.sandwich import invert, sandwich
-from mrjax.core.solver import newton
+from mrjax.core.roots import Bracket, highest_root
+from mrjax.core.sandwich import invert
+from mrjax.core.solver import Root, newton
 from mrjax.estimators.own.coordinates import Coordinates
 
 # From the parameters and the data to each parameter's score, with one term for each SNP.
@@ -22,6 +22,15 @@ _MAX_RESTARTS = 8
 _NUDGE = 0.02
 _RESIDUALS = np.array([16, 5, 2, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 20])  # where a score's shape is seen
 _MONOTONE_STRIDE = 2.0
+_OFF_ROOT = 0.01  # a Newton step this long from a supposed root shows that the score jumps there
+
+
+class _Attempt(NamedTuple):
+    x: Array
+    converged: Array
+    status: Array
+    again: Array
+    number: Array
 
 
 class Equations(NamedTuple):
@@ -75,10 +84,7 @@ class Equations(NamedTuple):
         return [score * (self.signs[i] * rates[i]) for i, score in enumerate(scores)]
 
     def totals(self, x: Array) -> Array:
-        totals = jnp.stack([terms.sum() for terms in self.terms(x)])
-        if not self.ridge:
-            return totals
-        return totals - self.ridge * (x - self.coordinates.point("start")).at[0].set(0)
+        return jnp.stack([terms.sum() for terms in self.terms(x)]) - self._pull(x)
 
     def solve(self, start: Array, search_first: Array | bool = True) -> tuple[Array, Array]:
         """A root whose beta is the best at its own nuisance parameters, and a status.
@@ -87,60 +93,72 @@ class Equations(NamedTuple):
         """
         end, is_alone = self.coordinates.end, len(start) == 1
         margin = float(np.finfo(start.dtype).eps) ** 0.45
-        is_monotone = jnp.isinf(self.peak)
-        fineness = jnp.where(is_monotone, _MONOTONE_STRIDE, jnp.minimum(self.peak / 2, 1))
 
-        def attempt(state: tuple[Array, ...]) -> tuple[Array, ...]:
-            x, converged, _, _, attempts = state
-            x = jnp.where(converged, x, start)
-            searches = search_first | (attempts > 0)
-            best, complete = highest_root(
-                lambda position: self.terms([position, *x[1:]])[0].sum(),
-                lambda position: self.coordinates.stride(position, fineness),
-                -end,
-                jnp.where(searches, end, -jnp.inf),
-                is_monotone,
-            )
-            settled = converged & (best.low - margin <= x[0]) & (x[0] <= best.high + margin)
-
-            def fenced(x: Array) -> Array:
-                low, high = (best.low - margin, best.high + margin) if is_alone else (-end, end)
-                outside = jnp.sign(jnp.clip(x[0], low, high) - x[0])
-                totals = self.totals(x)
-                return totals.at[0].set(jnp.where(outside != 0, outside, totals[0]))
-
-            root = newton(fenced, x.at[0].set(jnp.where(searches & ~settled, best.x, x[0])))
-            found = ~searches | jnp.isfinite(best.x)
+        def attempt(last: _Attempt) -> _Attempt:
+            x = jnp.where(last.converged, last.x, start)
+            searches = search_first | (last.number > 0)
+            best, complete = self._search(x, jnp.where(searches, end, -jnp.inf))
+            low, high = best.low - margin, best.high + margin
+            is_best = last.converged & (low <= x[0]) & (x[0] <= high)
+            x = x.at[0].set(jnp.where(searches & ~is_best, best.x, x[0]))
+            # Beta moves with any other parameter, and so may leave its bracket.
+            x, converged = self._polish(x, *((low, high) if is_alone else (-end, end)))
             status = first_failure(
                 Status.NOT_CONVERGED.unless(complete),
-                Status.NO_ROOT.unless(found),
-                Status.NOT_CONVERGED.unless(root.converged),
+                Status.NO_ROOT.unless(~searches | jnp.isfinite(best.x)),
+                Status.NOT_CONVERGED.unless(converged),
                 # If the restarts cycle, each slope is beaten at its own nuisance parameters.
-                Status.NOT_IDENTIFIED.unless(settled | is_alone),
+                Status.NOT_IDENTIFIED.unless(is_best | is_alone),
             )
-            again = (
-                ~(settled | is_alone) & found & complete & (root.converged | converged | ~searches)
-            )
-            return jax.lax.stop_gradient((root.x, root.converged, status, again, attempts + 1))
+            is_new = converged | last.converged | ~searches  # or else the next would repeat this
+            again = (status != Status.OK) & complete & is_new & (last.number < _MAX_RESTARTS)
+            return jax.lax.stop_gradient(_Attempt(x, converged, status, again, last.number + 1))
 
-        first = (start, jnp.array(False), jnp.array(0), jnp.array(True), jnp.array(0))
-        x, _, status, _, _ = (
-            attempt(first)
-            if is_alone
-            else jax.lax.while_loop(lambda s: s[3] & (s[4] < _MAX_RESTARTS), attempt, first)
+        first = _Attempt(start, jnp.array(False), jnp.array(0), jnp.array(True), jnp.array(0))
+        last = attempt(first) if is_alone else jax.lax.while_loop(lambda a: a.again, attempt, first)
+        return last.x, last.status
+
+    def _search(self, x: Array, end: Array) -> tuple[Bracket, Array]:
+        """The best position for beta up to `end`, with the other parameters held at `x`."""
+        is_monotone = jnp.isinf(self.peak)
+        fineness = jnp.where(is_monotone, _MONOTONE_STRIDE, jnp.minimum(self.peak / 2, 1))
+        return highest_root(
+            lambda position: self.terms([position, *x[1:]])[0].sum(),
+            lambda position: self.coordinates.stride(position, fineness),
+            -self.coordinates.end,
+            end,
+            is_monotone,
         )
-        return x, status
 
-    def standard_errors(self, x: Array) -> tuple[Array, Array, Array]:
+    def _polish(self, start: Array, low: Array, high: Array) -> Root:
+        """Newton's method, with beta's position fenced in."""
+
+        def fenced(x: Array) -> Array:
+            totals, inwards = self.totals(x), jnp.sign(jnp.clip(x[0], low, high) - x[0])
+            # Where a likelihood is this flat, what is left of its slope may be rounding.
+            is_flat = jnp.abs(totals) < 4 * self.ridge
+            others = totals - jax.lax.stop_gradient(jnp.where(is_flat, totals, 0))
+            return others.at[0].set(jnp.where(inwards != 0, inwards, totals[0]))
+
+        return newton(fenced, start)
+
+    def standard_errors(self, x: Array, small_sample: bool) -> tuple[Array, Array, Array]:
         """Each parameter's sandwich SE, beta's SE from the slope alone, and a status.
 
-        A score that jumps over zero has no slope there to give a standard error.
+        In a `small_sample`, each SNP's scores meet the slope of the other SNPs alone. A score that
+        jumps over zero has no slope there to give a standard error.
         """
-        bread, terms = -jax.jacfwd(self.totals)(x), jnp.stack(self.terms(x))
-        inverse, meat = invert(bread), (terms[:, None] * terms[None]).sum(axis=-1)
-        variance = jnp.diag(sandwich(bread, meat))
+        slopes, terms = jax.jacfwd(lambda x: (jnp.stack(self.terms(x), 1),) * 2, has_aux=True)(x)
+        pull, pulled = jax.jacfwd(self._pull)(x), self._pull(x)
+        bread = pull - slopes.sum(axis=0)
+        inverse = invert(bread)
+        own = jax.vmap(invert)(bread[None] + slopes) if small_sample else inverse[None]
+        variance = ((own * terms[:, None]).sum(axis=2) ** 2).sum(axis=0)
         rates = jnp.abs(jnp.stack(self.coordinates.rates(x)))
         errors = rates * jnp.sqrt(jnp.where(variance > 0, variance, 1)) * (variance > 0)
-        remaining = (inverse[0] * self.totals(x)).sum()
-        is_root = (bread[0, 0] > 0) & (jnp.abs(remaining) < 0.01)
+        remaining = (inverse[0] * (terms.sum(axis=0) - pulled)).sum()
+        is_root = (bread[0, 0] > 0) & (jnp.abs(remaining) < _OFF_ROOT)
         return errors, rates[0] * jnp.sqrt(jnp.abs(inverse[0, 0])), Status.NO_ROOT.unless(is_root)
+
+    def _pull(self, x: Array) -> Array:
+        return self.ridge * (x - self.coordinates.point("start")).at[0].set(0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from inspect import Parameter
 from typing import Any, NamedTuple, get_args, overload
 
 import jax
@@ -25,6 +26,7 @@ Made = Callable[..., Estimate[Any]]
 Nuisance = Mapping[str, Kind] | None
 
 MAX_NUISANCE = 10
+_SMALL_SAMPLE = Parameter("small_sample", Parameter.KEYWORD_ONLY, default=False, annotation=bool)
 
 
 class ScoreDetails(NamedTuple):
@@ -58,7 +60,9 @@ def m_estimator(
     other arguments become the estimator's options. With `needs_ratios`, SNPs whose exposure effect
     is exactly 0 are masked.
 
-    Assumes independent SNPs, enough of them, and scores of mean 0 at the true parameters.
+    Every such estimator has the option `small_sample`, which is wise below 100 SNPs: it corrects
+    each SNP's term for its leverage (HC3; MacKinnon and White 1985) and tests with the t
+    distribution. Assumes independent SNPs, and scores of mean 0 at the true parameters.
     """
     if score is None:
         return partial(m_estimator, nuisance=nuisance, needs_ratios=needs_ratios)
@@ -101,17 +105,17 @@ def _kinds(nuisance: Nuisance) -> dict[str, Kind]:
 
 
 def _made(fit: Made, terms: Terms, kinds: dict[str, Kind], needs_ratios: bool) -> Made:
-    def method(data: SummaryData, **options: Any) -> Estimate[Any]:
-        return fit(terms, data, Coordinates.of(data, list(kinds.values())), options)
+    def method(data: SummaryData, *, small_sample: bool, **options: Any) -> Estimate[Any]:
+        return fit(terms, data, Coordinates.of(data, list(kinds.values())), options, small_sample)
 
-    describe(method, terms.name, terms.options())
+    describe(method, terms.name, [*terms.options(), _SMALL_SAMPLE])
     method.__module__ = getattr(terms.function, "__module__", __name__)
     method.__doc__ = terms.function.__doc__
     return estimator(min_snps=2 + len(kinds), needs_ratios=needs_ratios)(method)
 
 
 def _solve(
-    terms: Terms, data: SummaryData, coordinates: Coordinates, options: Options
+    terms: Terms, data: SummaryData, coordinates: Coordinates, options: Options, small_sample: bool
 ) -> Estimate[ScoreDetails]:
     search = Equations.of(partial(terms, _fixed(options)), stop_gradient(data), coordinates, 0)
     starts = coordinates.starts()
@@ -127,11 +131,11 @@ def _solve(
         (starts[0], jnp.array(Status.NO_ROOT.value), jnp.array(0)),
     )
     equations = search._replace(scores=partial(terms, options), data=data)
-    return _estimate(terms, equations, implicit(equations.totals, x), solved)[0]
+    return _estimate(terms, equations, implicit(equations.totals, x), solved, small_sample)[0]
 
 
 def _maximise(
-    terms: Terms, data: SummaryData, coordinates: Coordinates, options: Options
+    terms: Terms, data: SummaryData, coordinates: Coordinates, options: Options, small_sample: bool
 ) -> Estimate[LikelihoodDetails]:
     def height(x: Array) -> Array:
         return terms(options, coordinates.values(x), data)[0].sum()
@@ -150,9 +154,9 @@ def _maximise(
     equations = search._replace(scores=partial(_gradient, terms, options), data=data)
     x = implicit(equations.totals, peaks[best])
     status = first_failure(statuses[best], Status.NO_ROOT.unless(is_finite))
-    fit, information_se = _estimate(terms, equations, x, status)
+    fit, information_se = _estimate(terms, equations, x, status, small_sample)
     details = LikelihoodDetails(fit.details.nuisance, height(x), information_se)
-    return Estimate(fit.beta, fit.se, fit.n_snps, details, fit.status)
+    return Estimate(fit.beta, fit.se, fit.n_snps, details, fit.status, fit.df)
 
 
 def _gradient(
@@ -175,13 +179,15 @@ def _fixed(options: Options) -> Options:
 
 
 def _estimate(
-    terms: Terms, equations: Equations, x: Array, solved: Array
+    terms: Terms, equations: Equations, x: Array, solved: Array, small_sample: bool
 ) -> tuple[Estimate[ScoreDetails], Array]:
     values, n_snps = equations.coordinates.values(x), equations.data.n_snps
-    errors, information_se, has_slope = equations.standard_errors(x)
+    errors, information_se, has_slope = equations.standard_errors(x, small_sample)
+    df = (n_snps - len(x)).astype(x.dtype) if small_sample else None
     nuisance = {
-        name: Estimate(values[place], errors[place], n_snps, None)
+        name: Estimate(values[place], errors[place], n_snps, None, df=df)
         for place, name in enumerate(terms.nuisance, 1)
     }
     status = first_failure(solved, has_slope)
-    return Estimate(values[0], errors[0], n_snps, ScoreDetails(nuisance), status), information_se
+    fit = Estimate(values[0], errors[0], n_snps, ScoreDetails(nuisance), status, df)
+    return fit, information_se

@@ -3,8 +3,9 @@
 import inspect
 import traceback
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -36,13 +37,14 @@ _REMEDIES: dict[type[Exception], str] = {
 }
 
 
-class Terms(NamedTuple):
-    """`function(beta, data, **nuisance, **options)`, which gives `count` values for each SNP."""
+@dataclass(frozen=True)
+class Terms:
+    """`function(beta, data, **nuisance, **options)`, which gives `columns` values for each SNP."""
 
     function: Callable[..., Any]
     role: str  # "score" or "log-likelihood"
     nuisance: tuple[str, ...]
-    count: int
+    columns: int
 
     @property
     def name(self) -> str:
@@ -91,12 +93,12 @@ class Terms(NamedTuple):
         shape = getattr(result, "shape", () if isinstance(result, int | float) else None)
         if isinstance(result, tuple | list):
             columns = list(result)
-        elif self.count > 1 and shape in ((self.count, rows), (rows, self.count)):
-            columns = list(result if shape == (self.count, rows) else result.T)
+        elif self.columns > 1 and shape in ((self.columns, rows), (rows, self.columns)):
+            columns = list(result if shape == (self.columns, rows) else result.T)
         else:
             columns = [result]
         shapes = [getattr(column, "shape", shape) for column in columns]
-        if shapes != [(rows,)] * self.count:
+        if shapes != [(rows,)] * self.columns:
             raise InputError(self._misshapen(result, shapes, rows))
         if wrong := [c.dtype for c in columns if not jnp.issubdtype(c.dtype, jnp.floating)]:
             raise InputError(
@@ -107,15 +109,15 @@ class Terms(NamedTuple):
 
     def _misshapen(self, result: Any, shapes: list[Any], rows: int) -> str:
         wanted = f"one value for each SNP, shape ({rows},)"
-        if self.count > 1:
+        if self.columns > 1:
             wanted = f"a tuple of scores for beta, {', '.join(self.nuisance)}, each with {wanted}"
-        if None in shapes or not shapes or len(shapes) == rows > self.count:
+        if None in shapes or not shapes or len(shapes) == rows > self.columns:
             found, remedy = f"a {type(result).__name__}", "Return an array from jax.numpy."
         else:
             found = f"shape {' and '.join(map(str, shapes))}"
             if () in shapes:
                 remedy = "Do not sum or average over the SNPs: the standard error needs each term."
-            elif len(shapes) != self.count and self.role == "score":
+            elif len(shapes) != self.columns and self.role == "score":
                 remedy = "Return one score for beta, and one for each parameter in nuisance=."
             else:
                 remedy = "Keep one term for each row, and check for a stray axis or slice."
