@@ -78,13 +78,14 @@ class Equations(NamedTuple):
         peak = jnp.where(turns, _RESIDUALS[1:].astype(neutral.dtype), jnp.inf).min()
         return cls(scores, data, coordinates, signs, peak, ridge)
 
-    def terms(self, x: Array | Sequence[Array]) -> list[Array]:
+    def terms(self, x: Array | Sequence[Array], rates: list[Array] | None = None) -> list[Array]:
         scores = self.scores(self.coordinates.values(x), self.data)
-        rates = self.coordinates.rates(x)
+        rates = self.coordinates.rates(x) if rates is None else rates
         return [score * (self.signs[i] * rates[i]) for i, score in enumerate(scores)]
 
     def totals(self, x: Array) -> Array:
-        return jnp.stack([terms.sum() for terms in self.terms(x)]) - self._pull(x)
+        pull = self.ridge * (x - self.coordinates.point("start")).at[0].set(0)
+        return jnp.stack([terms.sum() for terms in self.terms(x)]) - pull
 
     def solve(self, start: Array, search_first: Array | bool = True) -> tuple[Array, Array]:
         """A root whose beta is the best at its own nuisance parameters, and a status.
@@ -148,17 +149,17 @@ class Equations(NamedTuple):
         In a `small_sample`, each SNP's scores meet the slope of the other SNPs alone. A score that
         jumps over zero has no slope there to give a standard error.
         """
-        slopes, terms = jax.jacfwd(lambda x: (jnp.stack(self.terms(x), 1),) * 2, has_aux=True)(x)
-        pull, pulled = jax.jacfwd(self._pull)(x), self._pull(x)
-        bread = pull - slopes.sum(axis=0)
-        inverse = invert(bread)
-        own = jax.vmap(invert)(bread[None] + slopes) if small_sample else inverse[None]
-        variance = ((own * terms[:, None]).sum(axis=2) ** 2).sum(axis=0)
-        rates = jnp.abs(jnp.stack(self.coordinates.rates(x)))
-        errors = rates * jnp.sqrt(jnp.where(variance > 0, variance, 1)) * (variance > 0)
-        remaining = (inverse[0] * (terms.sum(axis=0) - pulled)).sum()
-        is_root = (bread[0, 0] > 0) & (jnp.abs(remaining) < _OFF_ROOT)
-        return errors, rates[0] * jnp.sqrt(jnp.abs(inverse[0, 0])), Status.NO_ROOT.unless(is_root)
+        slope, totals = jax.jacfwd(lambda x: (self.totals(x),) * 2, has_aux=True)(x)
+        inverse, rates = invert(-slope), self.coordinates.rates(x)
 
-    def _pull(self, x: Array) -> Array:
-        return self.ridge * (x - self.coordinates.point("start")).at[0].set(0)
+        def terms(x: Array) -> Array:
+            return jnp.stack(self.terms(x, rates), axis=1)
+
+        own = inverse[None]
+        if small_sample:
+            own = jax.vmap(invert)(jax.jacfwd(terms)(x) - slope[None])
+        variance = ((own * terms(x)[:, None]).sum(axis=2) ** 2).sum(axis=0)
+        units = jnp.abs(jnp.stack(rates))
+        errors = units * jnp.sqrt(jnp.where(variance > 0, variance, 1)) * (variance > 0)
+        is_root = (slope[0, 0] < 0) & (jnp.abs((inverse[0] * totals).sum()) < _OFF_ROOT)
+        return errors, units[0] * jnp.sqrt(jnp.abs(inverse[0, 0])), Status.NO_ROOT.unless(is_root)
