@@ -20,6 +20,7 @@ from experiments.benchmarks import (
     reading,
     region,
     regression,
+    sensitivity,
     simulation,
 )
 from experiments.markdown import print_header, print_row
@@ -29,6 +30,8 @@ PARTS += ("genome-wide", "regression", "region", "mixtures", "lasso", "multivari
 FAMILIES = (simulation, genome_wide, regression, region, mixtures, lasso, multivariable)
 PARTS += ("own",)
 FAMILIES += (own_estimators,)
+PARTS += ("sensitivity",)
+FAMILIES += (sensitivity,)
 
 
 def duration(seconds: float) -> str:
