@@ -18,7 +18,7 @@ from mrjax.core.contract import require_data
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status
 from mrjax.core.frames import row_labels
-from mrjax.core.losses import LOSSES, TUKEY_K, Loss
+from mrjax.core.losses import LOSSES, tukey
 from mrjax.core.options import Between, Count, Overlap, checked
 from mrjax.core.residuals import Residuals
 from mrjax.estimators.profile_score import ProfileScore
@@ -191,9 +191,7 @@ def _per_snp(
 def _descent(
     data: SummaryData, slopes: Array, width: Array, overlap: float | None, prior: Prior | None
 ) -> Array:
-    tukey, scale = LOSSES["tukey"], TUKEY_K / width
-    loss = Loss(lambda t: tukey.value(t * scale) / scale**2, lambda t: tukey.psi(t * scale) / scale)
-    score = ProfileScore.of(data, loss, overlap=overlap, prior=prior)
+    score = ProfileScore.of(data, tukey(width), overlap=overlap, prior=prior)
     descent: Array = jax.lax.map(lambda slope: score.descent(slope, 0 * slope), slopes)
     return descent
 

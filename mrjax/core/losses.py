@@ -1,6 +1,6 @@
 """Losses for standardised residuals, and their moments under the standard normal."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -9,12 +9,18 @@ import numpy as np
 from jax import Array
 
 from mrjax.core.checks import InputError
+from mrjax.core.data import is_traced
 
 LossName = Literal["l2", "huber", "tukey"]
 
 # Both give 95% efficiency at the normal.
-_HUBER_K = 1.345
+HUBER_K = 1.345
 TUKEY_K = 4.685
+
+_REACH = 8.5  # in standard deviations: the normal has no mass to speak of beyond it
+_NODES = 64
+_ANY_KINKS = np.linspace(0, _REACH, 1701)[1:-1]
+_PROBES = np.array([0.3, 1.1, 2.3, 4.1, 9.7])
 
 
 class Moments(NamedTuple):
@@ -28,55 +34,121 @@ class Moments(NamedTuple):
 
 
 class Loss(NamedTuple):
-    """A loss L(t) and its derivative ψ, both elementwise.
+    """An even loss L(t) and its derivative ψ, both elementwise. They may hold traced parameters.
 
     The built-in ones also take NumPy arrays, so their moments cost a compiled program nothing.
     """
 
     value: Callable[[Any], Any]
     psi: Callable[[Any], Any]
+    kinks: Sequence[Any] | None = None  # the rising t > 0 at which ψ is not smooth, if known
 
     def moments(self) -> Moments:
-        """By the trapezoid rule. Integrating c3 by parts, E (Z³ − 2Z) ψ, avoids jumps in ψ′."""
-        z, step = np.linspace(-8, 8, 16_001, retstep=True)
-        weight = step * np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
-        psi = self.psi(z)
-        delta = (z * psi) @ weight
-        loss = self.value(z) - self.value(0 * z)
+        """By Gauss–Legendre rules between the kinks, or else on many short panels.
+
+        Integrating c3 by parts, E (Z³ − 2Z) ψ, avoids jumps in ψ′.
+        """
+        xp: Any = jnp if is_traced(self.kinks) else np
+        kinks = xp.minimum(xp.asarray(_ANY_KINKS if self.kinks is None else self.kinks), _REACH)
+        edges = xp.concatenate([xp.zeros(1), kinks, xp.full(1, _REACH)])[:, None]
+        nodes, weights = np.polynomial.legendre.leggauss(max(2, _NODES // (len(edges) - 1)))
+        width = xp.diff(edges, axis=0)
+        z = (edges[:-1] + width * (nodes[None] + 1) / 2).ravel()
+        weight = (width * weights[None]).ravel() * xp.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
+        psi, loss = self.psi(z), self.value(z) - self.value(xp.zeros(1))
+        delta, mean_loss = (z * psi * weight).sum(), (loss * weight).sum()
         return Moments(
             delta=delta,
-            c1=psi**2 @ weight,
-            c2=(z * psi) ** 2 @ weight - delta**2,
-            c3=((z**3 - 2 * z) * psi) @ weight,
-            max_slope=(psi[1:] - psi[:-1]).max() / step,
-            mean_loss=loss @ weight,
-            loss_variance=loss**2 @ weight - (loss @ weight) ** 2,
+            c1=(psi**2 * weight).sum(),
+            c2=((z * psi) ** 2 * weight).sum() - delta**2,
+            c3=((z**3 - 2 * z) * psi * weight).sum(),
+            max_slope=((psi[1:] - psi[:-1]) / (z[1:] - z[:-1]).clip(1e-9, None)).max(),
+            mean_loss=mean_loss,
+            loss_variance=(loss**2 * weight).sum() - mean_loss**2,
         )
 
 
-def _huber_psi(t: Any) -> Any:
-    return t.clip(-_HUBER_K, _HUBER_K)
+def huber(constant: Any) -> Loss:
+    """t²/2 up to the constant, and linear beyond it."""
+
+    def psi(t: Any) -> Any:
+        return t.clip(-constant, constant)
+
+    return Loss(lambda t: psi(t) * (t - psi(t) / 2), psi, (constant,))
 
 
-def _tukey_taper(t: Any) -> Any:
-    return (1 - (t * (1 / TUKEY_K)) ** 2).clip(0, None)
+def tukey(constant: Any) -> Loss:
+    """The biweight: ψ(t) = t (1 − t²/k²)² up to the constant k, and 0 beyond it."""
+
+    def taper(t: Any) -> Any:
+        return (1 - (t * (1 / constant)) ** 2).clip(0, None)
+
+    return Loss(
+        lambda t: constant**2 / 6 * (1 - taper(t) ** 3), lambda t: t * taper(t) ** 2, (constant,)
+    )
+
+
+def tapered(knots: np.ndarray, falls: Array) -> Loss:
+    """The loss whose weight ψ(t)/t drops by `falls` from each knot to the next, linearly in t².
+
+    The knots rise from 0, and the weight is 0 beyond the last.
+    """
+
+    def parts(t: Array) -> tuple[Array, Array, Array, Array]:
+        start, end, fall = (
+            jnp.expand_dims(column.astype(t.dtype), range(1, t.ndim + 1))
+            for column in (knots[:-1] ** 2, knots[1:] ** 2, falls)
+        )
+        return start, end, fall, ((end - t[None] ** 2) * (1 / (end - start))).clip(0, 1)
+
+    def value(t: Array) -> Array:
+        start, end, fall, left = parts(t)
+        area = jnp.minimum(t[None] ** 2, start) + (end - start) / 2 * (1 - left**2)
+        return (fall * area).sum(axis=0) / 2
+
+    def psi(t: Array) -> Array:
+        _, _, fall, left = parts(t)
+        return t * (fall * left).sum(axis=0)
+
+    return Loss(value, psi, tuple(knots[1:]))
 
 
 LOSSES = {
-    "l2": Loss(lambda t: t**2 / 2, lambda t: t),
-    "huber": Loss(lambda t: _huber_psi(t) * (t - _huber_psi(t) / 2), _huber_psi),
-    "tukey": Loss(
-        lambda t: TUKEY_K**2 / 6 * (1 - _tukey_taper(t) ** 3), lambda t: t * _tukey_taper(t) ** 2
-    ),
+    "l2": Loss(lambda t: t**2 / 2, lambda t: t, ()),
+    "huber": huber(HUBER_K),
+    "tukey": tukey(TUKEY_K),
 }
 
 
-def as_loss(loss: LossName | Callable[[Array], Array]) -> Loss:
-    """A built-in loss by name, or the user's even function of one residual."""
+def as_loss(loss: LossName | Callable[[Array], Array], constant: Any = None) -> Loss:
+    """A built-in loss by name, with its usual constant or this one, or the user's function."""
+    if constant is not None:
+        if loss not in ("huber", "tukey"):
+            raise InputError("Only the losses 'huber' and 'tukey' take a constant.")
+        return huber(constant) if loss == "huber" else tukey(constant)
     if callable(loss):
+        _check_function(loss)
         return Loss(jnp.vectorize(loss), jnp.vectorize(jax.grad(loss)))
     if loss not in LOSSES:
         raise InputError(
             f"loss must be {', '.join(map(repr, LOSSES))} or a function; got {loss!r}."
         )
     return LOSSES[loss]
+
+
+def _check_function(loss: Callable[[Array], Array]) -> None:
+    try:
+        shape = getattr(jax.eval_shape(loss, _PROBES[0]), "shape", None)
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise InputError(
+            "The loss cannot be traced. Write it with jax.numpy, and with jnp.where for each `if`."
+        ) from error
+    if shape != ():
+        raise InputError("The loss must take one residual and return one number.")
+    with jax.ensure_compile_time_eval():
+        sides = jax.jit(jnp.vectorize(loss))(np.array([_PROBES, -_PROBES]))
+    if not is_traced(sides) and not np.allclose(*np.asarray(sides), rtol=1e-5, atol=0):
+        raise InputError(
+            "The loss must be finite and even, L(−t) = L(t): a residual's sign depends on which "
+            "allele is counted."
+        )

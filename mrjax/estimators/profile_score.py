@@ -109,6 +109,19 @@ class ProfileScore:
         excess = jnp.log(found / expected + 1e-15)
         return jnp.where(excess > -log_spread, excess, -log_spread)
 
+    def excess_moments(self, v: Array) -> tuple[Array, Array]:
+        """The expected fall with τ² of its equation, taken as a sum, and that sum's variance."""
+        moments, total = self.moments, self.total
+        if self.matches_loss:
+            return moments.delta / 2 * total(1 / v), moments.loss_variance * self.weight.sum()
+        fall = (moments.delta + moments.c3) / 2 * total(self.weight / v**2)
+        return fall, moments.c2 * total((self.weight / v) ** 2)
+
+    def identifies_tau2(self) -> Array:
+        """Whether τ²'s equation falls at the truth. If ψ redescends too early, it rises."""
+        falls = self.moments.delta + self.moments.c3 > 0
+        return jnp.asarray(falls | self.matches_loss | (not self.overdispersion))
+
     def parameters(self, arc: Arc, x: Array) -> tuple[Array, Array]:
         """(θ, τ²)."""
         return arc.slope(x[0]), jnp.expm1(x[1]) if self.overdispersion else jnp.zeros_like(x[0])
@@ -235,11 +248,7 @@ class ProfileScore:
         if not self.overdispersion:
             return jnp.sqrt(b11) / a11, jnp.zeros_like(tau2)
 
-        if self.matches_loss:
-            a22, b22 = moments.delta / 2 * total(1 / v), moments.loss_variance * self.weight.sum()
-        else:
-            a22 = (moments.delta + moments.c3) / 2 * total(self.weight / v**2)
-            b22 = moments.c2 * total((self.weight / v) ** 2)
+        a22, b22 = self.excess_moments(v)
         covariance = sandwich(jnp.array([[a11, a12], [0, a22]]), jnp.diag(jnp.stack([b11, b22])))
         return jnp.sign(a11) * jnp.sqrt(covariance[0, 0]), jnp.sqrt(covariance[1, 1])
 

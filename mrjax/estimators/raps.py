@@ -20,7 +20,7 @@ from mrjax.estimators.profile_score import DispersionWeights, ProfileScore
 from mrjax.estimators.rivals import Rivals, find_rivals
 from mrjax.estimators.shrinkage import Prior, fit_prior
 
-PriorSD = Annotated[float | None, Between(0, math.inf)]
+Positive = Annotated[float | None, Between(0, math.inf)]
 
 _MAX_RELATIVE_SE = 10
 
@@ -73,14 +73,15 @@ def raps(
     data: SummaryData,
     *,
     loss: LossName | Callable[[Array], Array] = "huber",
+    constant: Positive = None,
     overdispersion: bool = True,
     shrinkage: bool = False,
     dispersion_weights: DispersionWeights = "uniform",
     variance: Literal["auto", "expected", "observed"] = "auto",
     overlap: Overlap = None,
     spike_share: Annotated[float | None, Between(0, 1)] = None,
-    spike_sd: PriorSD = None,
-    slab_sd: PriorSD = None,
+    spike_sd: Positive = None,
+    slab_sd: Positive = None,
     rivals: Annotated[int, Count(0, 100)] = 0,
 ) -> Estimate[RAPSDetails]:
     """The robust adjusted profile score (Zhao et al. 2019, 2020).
@@ -93,6 +94,10 @@ def raps(
     The `dispersion_weights` are "uniform", a = 1 (2019), or "exposure", a = sx² (2020); the latter
     leaves out SNPs with sx above ten times the median, as one of them would decide τ² alone.
     With "loss", τ² solves Σ L(t) = (m − 1) E L(Z) instead (GRAPPLE; Wang et al. 2021).
+
+    `constant` replaces Huber's 1.345 or Tukey's 4.685. The fit is differentiable in it, and in any
+    value that a `loss` function closes over. A loss that redescends as early as Tukey's with a
+    constant below 2 identifies τ² only with the "loss" weights.
 
     The minimiser solves Σ g ψ(t)/√v = 0, where g is the likeliest true exposure effect. `shrinkage`
     replaces g by its posterior mean under a spike-and-slab prior, which is fitted to the data
@@ -115,7 +120,8 @@ def raps(
         data = data.replace(mask=data.included & (data.se_exposure <= _MAX_RELATIVE_SE * typical))
     data, unit_x, unit_y = rescale(data)
     prior = _choose_prior(data, shrinkage, (spike_share, spike_sd, slab_sd))
-    score = ProfileScore.of(data, as_loss(loss), overdispersion, dispersion_weights, overlap, prior)
+    rule = as_loss(loss, None if constant is None else jnp.asarray(constant, unit_x.dtype))
+    score = ProfileScore.of(data, rule, overdispersion, dispersion_weights, overlap, prior)
 
     slope, tau2, solved = score.solve(from_huber=loss not in ("l2", "huber"))
     se, tau2_se = score.standard_errors(slope, tau2, variance)
@@ -125,7 +131,9 @@ def raps(
         others, solved = others.in_units(unit, unit_y), first_failure(solved, searched)
     status = first_failure(
         Status.INVALID_INPUT.unless(jnp.abs(0 if overlap is None else overlap) < 1),
+        0 if constant is None else Status.INVALID_INPUT.unless(jnp.asarray(constant) > 0),
         Status.TOO_FEW_SNPS.unless(data.n_snps >= (3 if overdispersion else 1)),
+        Status.NOT_IDENTIFIED.unless(score.identifies_tau2()),
         solved,
     )
     details = RAPSDetails(tau2 * unit_y**2, tau2_se * unit_y**2, prior, others)
