@@ -8,6 +8,7 @@ from mrjax.analysis.examples import example, example_files
 from mrjax.analysis.fit import fit
 from mrjax.analysis.fit_bidirectional import fit_bidirectional
 from mrjax.analysis.graph import Graph, graph_cml
+from mrjax.analysis.learning.learn import Learned, learn
 from mrjax.analysis.mv_fit import MV_METHODS, mv_fit
 from mrjax.analysis.mv_study import MultiStudy, mv_study
 from mrjax.analysis.ranking import Ranking, rank_exposures
@@ -93,6 +94,7 @@ __all__ = [
     "Graph",
     "Gwas",
     "InputError",
+    "Learned",
     "ModelAverage",
     "MultiData",
     "MultiStudy",
@@ -136,6 +138,7 @@ __all__ = [
     "late",
     "ld_likelihood",
     "ld_matrix",
+    "learn",
     "matched_tsls",
     "mrmix",
     "mv_bma",

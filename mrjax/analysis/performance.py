@@ -43,6 +43,20 @@ def performance(outcomes: Outcomes) -> dict[str, float]:
     return table
 
 
+def rmse_ratio(error: Values, reference: Values) -> dict[str, float]:
+    """The ratio of two methods' RMSEs and its `_mcse`, over the replicates on which both succeeded.
+
+    The errors are paired, which makes the ratio far more precise than either RMSE.
+    """
+    both = np.isfinite(error + reference)
+    own, other = error[both] ** 2, reference[both] ** 2
+    if not other.any():
+        return {"rmse_ratio": math.nan, "rmse_ratio_mcse": math.nan}
+    ratio = own.mean() / other.mean()
+    spread = _mean((own - ratio * other) / other.mean())[1]
+    return {"rmse_ratio": math.sqrt(ratio), "rmse_ratio_mcse": ratio and spread / (2 * ratio**0.5)}
+
+
 def _mean(values: Values) -> tuple[float, float]:
     """A mean and its standard error."""
     count = len(values)

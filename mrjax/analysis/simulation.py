@@ -64,14 +64,15 @@ def simulation_study(
     replicates = checked("replicates", Annotated[int, Count(1, 10_000_000)], replicates)
     memory = checked("memory", Annotated[float, Between(0, math.inf)], memory)
     runners = [(name, _runner(m, level)) for name, m in labelled(methods, ALL_METHODS)]
-    cells = list(_cells(designs, grid or {}))
+    chosen = list(cells(designs, grid or {}))
 
     tables = []
     hidden = None if progress is None else not progress
-    with tqdm(total=len(cells) * replicates * len(runners), unit="fit", disable=hidden) as bar:
-        for labels, model, parameters in cells:
+    with tqdm(total=len(chosen) * replicates * len(runners), unit="fit", disable=hidden) as bar:
+        for labels, model, parameters in chosen:
             found: list[list[dict[str, Outcomes]]] = [[] for _ in runners]
-            for count, keys, (data, truth) in _chunks(model, parameters, seed, replicates, memory):
+            key, size = jax.random.key(seed), chunk_length(model, parameters, replicates, memory)
+            for count, keys, (data, truth) in chunks(model, parameters, key, replicates, size):
                 for (_, run), parts in zip(runners, found, strict=True):
                     outcomes = jax.device_get(_score(run(data, keys), truth, level))
                     parts.append(jax.tree.map(itemgetter(slice(count)), outcomes))
@@ -84,7 +85,7 @@ def simulation_study(
     return pd.concat(tables, ignore_index=True)
 
 
-def _cells(
+def cells(
     designs: Choices, grid: Mapping[str, Any]
 ) -> Iterator[tuple[dict[str, Any], Design, dict[str, Any]]]:
     """Each cell's labels in the table, its design, and its parameters, all checked beforehand."""
@@ -114,18 +115,22 @@ def _checked_parameters(label: str, model: Design, parameters: dict[str, Any]) -
     return {name: checked(name, kinds.get(name), value) for name, value in parameters.items()}
 
 
-def _chunks(
-    model: Design, parameters: dict[str, Any], seed: int, replicates: int, memory: float
-) -> Iterator[tuple[int, Array, Replicate]]:
-    """Equal chunks of replicates: how many in each count, the methods' keys, and the data."""
+def chunk_length(model: Design, parameters: dict[str, Any], replicates: int, memory: float) -> int:
+    """The replicates in each of as few equal chunks as fit in `memory` bytes."""
     one = jax.jit(partial(model, **parameters)).trace(jax.random.key(0))
     each = _COPIES * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(one.out_info))
     if not on_cpu():  # there a whole chunk is drawn at once, and on a CPU one replicate per core
         each += getattr(one.lower().compile().memory_analysis(), "temp_size_in_bytes", 0)
     most = int(np.clip(memory // each, 1, _MAX_CHUNK[not on_cpu()]))
-    size = math.ceil(replicates / math.ceil(replicates / most))
+    return math.ceil(replicates / math.ceil(replicates / most))
+
+
+def chunks(
+    model: Design, parameters: dict[str, Any], key: Array, replicates: int, size: int
+) -> Iterator[tuple[int, Array, Replicate]]:
+    """Equal chunks of replicates: how many in each count, the methods' keys, and the data."""
     for start in range(0, replicates, size):
-        design_keys, method_keys = _keys(jax.random.key(seed), np.arange(start, start + size))
+        design_keys, method_keys = _keys(key, np.arange(start, start + size))
         drawn = spread(model, design_keys, {}, parameters, 1 if on_cpu() else size)
         yield min(size, replicates - start), method_keys, drawn
 

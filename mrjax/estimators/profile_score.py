@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from functools import partial
-from typing import Literal, Self
+from typing import Literal, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,13 +17,18 @@ from mrjax.core.residuals import Arc, Residuals
 from mrjax.core.sandwich import sandwich
 from mrjax.core.search import minimise
 from mrjax.core.solver import Root, implicit, newton
-from mrjax.estimators.shrinkage import Prior
 
 DispersionWeights = Literal["uniform", "exposure", "loss"]
 
 _TOLERANCE = 1e-3  # in twice the summed loss: nearer minima than this may be mistaken
 _MAX_RESTARTS = 8
 _NEGLIGIBLE_SHRINKAGE = 0.1  # as a share of the largest factor
+
+
+class Shrinker(Protocol):
+    """A factor on each exposure effect, from its squared z-score: a prior, or a learned weight."""
+
+    def shrinkage(self, squares: Array, noise: Array) -> Array: ...
 
 
 @jax.tree_util.register_dataclass
@@ -36,7 +41,7 @@ class ProfileScore:
 
     residuals: Residuals
     weight: Array  # a, and 0 for masked rows
-    prior: Prior | None
+    prior: Shrinker | None
     loss: Loss = dataclasses.field(metadata={"static": True})
     overdispersion: bool = dataclasses.field(metadata={"static": True})
     matches_loss: bool = dataclasses.field(metadata={"static": True})
@@ -50,7 +55,7 @@ class ProfileScore:
         overdispersion: bool = False,
         weights: DispersionWeights = "uniform",
         overlap: Array | float | None = None,
-        prior: Prior | None = None,
+        prior: Shrinker | None = None,
     ) -> Self:
         dtype = data.beta_exposure.dtype
         residuals = Residuals.of(data)

@@ -1,0 +1,1 @@
+"""Tuning an estimator on simulated data, by gradients through its solver."""
