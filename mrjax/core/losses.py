@@ -1,5 +1,6 @@
 """Losses for standardised residuals, and their moments under the standard normal."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -94,23 +95,20 @@ def tapered(knots: np.ndarray, falls: Array) -> Loss:
     The knots rise from 0, and the weight is 0 beyond the last.
     """
 
-    def parts(t: Array) -> tuple[Array, Array, Array, Array]:
-        start, end, fall = (
-            jnp.expand_dims(column.astype(t.dtype), range(1, t.ndim + 1))
-            for column in (knots[:-1] ** 2, knots[1:] ** 2, falls)
-        )
-        return start, end, fall, ((end - t[None] ** 2) * (1 / (end - start))).clip(0, 1)
+    # Separate terms fuse into one loop over the SNPs, which a sum over an axis of knots does not.
+    spans = list(zip(falls, itertools.pairwise((knots**2).tolist()), strict=True))
 
-    def value(t: Array) -> Array:
-        start, end, fall, left = parts(t)
-        area = jnp.minimum(t[None] ** 2, start) + (end - start) / 2 * (1 - left**2)
-        return (fall * area).sum(axis=0) / 2
+    def left(t: Array, start: float, end: float) -> Array:
+        return ((end - t**2) * (1 / (end - start))).clip(0, 1)
 
-    def psi(t: Array) -> Array:
-        _, _, fall, left = parts(t)
-        return t * (fall * left).sum(axis=0)
+    def area(t: Array, start: float, end: float) -> Array:
+        return jnp.minimum(t**2, start) + (end - start) / 2 * (1 - left(t, start, end) ** 2)
 
-    return Loss(value, psi, tuple(knots[1:]))
+    return Loss(
+        lambda t: sum(fall * area(t, *span) for fall, span in spans) / 2,
+        lambda t: t * sum(fall * left(t, *span) for fall, span in spans),
+        tuple(knots[1:]),
+    )
 
 
 LOSSES = {
