@@ -11,6 +11,8 @@ from mrjax.analysis.graph import Graph, graph_cml
 from mrjax.analysis.learning.learn import Learned, learn
 from mrjax.analysis.mv_fit import MV_METHODS, mv_fit
 from mrjax.analysis.mv_study import MultiStudy, mv_study
+from mrjax.analysis.performance import compare_methods
+from mrjax.analysis.planning import SampleSize, power, sample_size
 from mrjax.analysis.ranking import Ranking, rank_exposures
 from mrjax.analysis.raps_checks import inside_test, raps_leave_one_out, raps_modes, raps_residuals
 from mrjax.analysis.registry import LD_METHODS, METHODS
@@ -104,6 +106,7 @@ __all__ = [
     "Ranking",
     "RuckerModel",
     "Sample",
+    "SampleSize",
     "Status",
     "Study",
     "SummaryData",
@@ -117,6 +120,7 @@ __all__ = [
     "cochran_q",
     "coloc",
     "compare_frequencies",
+    "compare_methods",
     "conditional_f",
     "conmix",
     "divw",
@@ -168,6 +172,7 @@ __all__ = [
     "pivw",
     "plots",
     "polygenic_score",
+    "power",
     "presso",
     "profile_likelihood",
     "q_a",
@@ -185,6 +190,7 @@ __all__ = [
     "robust_ivw",
     "rucker",
     "rucker_q",
+    "sample_size",
     "save_mv_study",
     "save_study",
     "score_iv",

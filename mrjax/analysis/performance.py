@@ -4,7 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
+
+from mrjax.core.checks import InputError
 
 Values = NDArray[np.float64]
 
@@ -41,6 +44,26 @@ def performance(outcomes: Outcomes) -> dict[str, float]:
     for name, (value, mcse) in measures.items():
         table |= {name: value, f"{name}_mcse": mcse}
     return table
+
+
+def compare_methods(fits: pd.DataFrame, reference: str) -> pd.DataFrame:
+    """The summary of `simulation_study(..., summarise=False)`, with each method's `rmse_ratio`."""
+    if not {"method", "replicate", *Outcomes._fields} <= set(fits):
+        raise InputError("compare_methods takes the table of simulation_study(summarise=False).")
+    labels = list(fits.loc[:, :"direction"])
+    if fits.duplicated([*labels, "replicate"]).any():
+        raise InputError("Two designs or methods have the same label. Name them in a mapping.")
+    if reference not in (methods := list(fits["method"].unique())):
+        raise InputError(f"reference must be one of {methods}; got {reference!r}.")
+    pairing = [name for name in labels if name != "method"] + ["replicate"]
+    others = fits.assign(reference=fits["beta"] - fits["truth"])[fits["method"] == reference]
+    paired = fits.merge(others[[*pairing, "reference"]], "left", pairing)
+    return pd.DataFrame(
+        dict(zip(labels, values, strict=True))
+        | performance(Outcomes(*(part[name].to_numpy() for name in Outcomes._fields)))
+        | rmse_ratio((part["beta"] - part["truth"]).to_numpy(), part["reference"].to_numpy())
+        for values, part in paired.groupby(labels, sort=False, dropna=False)
+    )
 
 
 def rmse_ratio(error: Values, reference: Values) -> dict[str, float]:

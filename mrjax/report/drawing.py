@@ -128,10 +128,14 @@ def fitted(results: pd.DataFrame | None) -> list[tuple[str, float, dict[str, Any
     """The name, estimate and line style of each method that gave an estimate."""
     rows = [] if results is None else zip(results["method"], results["beta"], strict=True)
     return [
-        (str(method), beta, {"color": _COLOURS[row % 7], "linestyle": _DASHES[row % 4]})
+        (str(method), beta, line_style(row))
         for row, (method, beta) in enumerate(rows)
         if math.isfinite(beta)
     ]
+
+
+def line_style(row: int) -> dict[str, Any]:
+    return {"color": _COLOURS[row % 7], "linestyle": _DASHES[row % 4]}
 
 
 def method_title(method: object) -> str:

@@ -34,6 +34,7 @@ from mrjax.report.drawing import (
     summary_data,
 )
 from mrjax.report.forests import forest, forest_height, leave_one_out, snp_forest
+from mrjax.report.learning_plots import learned_weights, learning_curve, power_curve
 from mrjax.report.locus import locus
 from mrjax.report.mv_plots import (
     exposure_correlation,
@@ -58,11 +59,14 @@ __all__ = [
     "funnel",
     "inclusion",
     "inside",
+    "learned_weights",
+    "learning_curve",
     "leave_one_out",
     "locus",
     "modal",
     "model_fit",
     "mv_forest",
+    "power_curve",
     "prior_sensitivity",
     "radial",
     "raps_leave_one_out",

@@ -18,8 +18,10 @@ from mrjax.analysis.simulation import cells
 from mrjax.core.checks import InputError
 from mrjax.core.contract import require_data
 from mrjax.core.data import SummaryData
+from mrjax.core.display import Tabular
 from mrjax.core.estimate import Estimate, Status
 from mrjax.core.options import Between, Count, Level, checked
+from mrjax.core.progress import progress_bar
 from mrjax.core.resampling import Key
 from mrjax.estimators.families import FAMILIES
 
@@ -35,7 +37,7 @@ _TRAINING, _VALIDATION, _CALIBRATION, _CHECK = range(4)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Learned:
+class Learned(Tabular):
     """A tuned estimator: call it on data, or pass it wherever a method is asked for.
 
     `history` follows the validation replicates through training, and `step` is the checkpoint that
@@ -64,10 +66,13 @@ class Learned:
             data, tunable=self.tunable, vector=self.vector, widening=self.widening, key=key
         )
 
+    def to_frame(self) -> pd.DataFrame:
+        """The main columns of `check`."""
+        measures = ["rmse", "rmse_ratio", "rmse_ratio_mcse", "coverage", "coverage_mcse"]
+        return self.check[[*self.check.loc[:, :"method"], *measures, "failure_rate"]]
+
     def __repr__(self) -> str:
-        labels = list(self.check.columns[: self.check.columns.get_loc("replicates")])
-        measures = ["rmse", "rmse_ratio", "rmse_ratio_mcse", "coverage", "failure_rate"]
-        table = self.check[labels + measures].to_string(index=False, float_format="{:.3g}".format)
+        table = self.to_frame().to_string(index=False, float_format="{:.3g}".format)
         return (
             f"Learned {self.family!r} at step {self.step}, standard errors × {self.widening:.3g}. "
             f"On {self.check['replicates'].iloc[0]:,} fresh replicates:\n{table}"
@@ -104,7 +109,6 @@ def learn(
     that is still needed, and check the result. A failed fit counts as the worst one.
     """
     import optax
-    from tqdm.auto import tqdm
 
     steps = checked("steps", Annotated[int, Count(1, 1_000_000)], steps)
     replicates = checked("replicates", Replicates, replicates)
@@ -137,8 +141,7 @@ def learn(
     _require_gradient(labels, start, coverage)
     history, best = _assess(0, labels, start, start, coverage), (0, first)
     path = _descend(lambda *at: run(at[0], _TRAINING, at[1]), first, start, optimizer, coverage)
-    hidden = None if progress is None else not progress
-    for step in tqdm(range(1, steps + 1), unit="step", disable=hidden):
+    for step in progress_bar(steps, "step", progress, iterable=range(1, steps + 1)):
         vector = next(path)
         if (steps - step) % math.ceil(steps / _CHECKPOINTS) == 0:
             history += _assess(step, labels, run(vector, _VALIDATION), start, coverage)
