@@ -1,7 +1,8 @@
-"""Families of estimators, `estimator(data, parameters)`, among which `learn` can choose."""
+"""Ready-made families of estimators for `learn`."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -25,7 +26,7 @@ _MIDDLE_STRENGTH = 6.0  # a z-score
 class Family(NamedTuple):
     """A form of RAPS. All its parameters are positive."""
 
-    estimator: Callable[[SummaryData, Parameters], Estimate[Any]]
+    estimator: Callable[..., Estimate[Any]]  # takes the parameters as options
     start: Parameters
     loss: Callable[[Parameters], Loss]
 
@@ -89,24 +90,14 @@ def _flexible_loss(parameters: Parameters) -> Loss:
     return tapered(KNOTS, parameters["falls"] / parameters["falls"].sum())
 
 
-def _huber(data: SummaryData, parameters: Parameters) -> Estimate[RAPSDetails]:
-    return raps(data, loss="huber", **parameters)
-
-
-def _tukey(data: SummaryData, parameters: Parameters) -> Estimate[RAPSDetails]:
-    return raps(data, loss="tukey", **parameters)
-
-
-def _flexible(data: SummaryData, parameters: Parameters) -> Estimate[RAPSDetails]:
-    return flexible_raps(data, **parameters)
-
-
 _TUKEY_WEIGHTS = np.append(1, LOSSES["tukey"].psi(KNOTS[1:]) / KNOTS[1:])
 _LIKE_TUKEY = {"falls": -np.diff(_TUKEY_WEIGHTS), "scale_constant": 2.5}
 
 FAMILIES = {
-    "huber": Family(_huber, {"constant": HUBER_K}, lambda chosen: huber(chosen["constant"])),
-    "tukey": Family(_tukey, {"constant": TUKEY_K}, lambda chosen: tukey(chosen["constant"])),
-    "loss": Family(_flexible, _LIKE_TUKEY, _flexible_loss),
-    "weights": Family(_flexible, _LIKE_TUKEY | {"strength": np.ones(4)}, _flexible_loss),
+    "huber": Family(raps, {"constant": HUBER_K}, lambda chosen: huber(chosen["constant"])),
+    "tukey": Family(
+        partial(raps, loss="tukey"), {"constant": TUKEY_K}, lambda chosen: tukey(chosen["constant"])
+    ),
+    "loss": Family(flexible_raps, _LIKE_TUKEY, _flexible_loss),
+    "weights": Family(flexible_raps, _LIKE_TUKEY | {"strength": np.ones(4)}, _flexible_loss),
 }

@@ -11,6 +11,7 @@ from mrjax.analysis.learning.learn import Learned
 from mrjax.analysis.planning import SampleSize
 from mrjax.core.checks import InputError
 from mrjax.core.losses import LOSSES
+from mrjax.core.options import unwrap
 from mrjax.core.tails import Z_95
 from mrjax.estimators.families import FAMILIES
 from mrjax.report.drawing import GREY, add_legend, line_style, literal, method_title, prepared
@@ -73,10 +74,10 @@ def learning_curve(learned: Learned, measure: str = "rmse", *, ax: Axes | None =
 
 def learned_weights(learned: Learned, *, ax: Axes | None = None) -> Axes:
     """The weight ψ(t)/t that a ready-made family learned, beside Huber's and Tukey's."""
-    chosen = [f for f in FAMILIES.values() if f.estimator is learned.tunable.function]
-    if not chosen:
+    family = FAMILIES.get(learned.family)
+    if family is None or unwrap(family.estimator, {}) != unwrap(learned.tunable.function, {}):
         raise InputError(f"learned_weights draws the families {', '.join(FAMILIES)} only.")
-    own, t = chosen[0].loss(learned.parameters), np.linspace(0.001, 7, 351)
+    own, t = family.loss(learned.parameters), np.linspace(0.001, 7, 351)
     ax, lines = prepared(ax), []
     losses = {"Learned": own, "Huber": LOSSES["huber"], "Tukey": LOSSES["tukey"]}
     for row, (label, loss) in enumerate(losses.items()):

@@ -1,5 +1,6 @@
 """`learn`: the member of a family of estimators that does best under some designs."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ _MAX_SLOPES = 10**8  # replicates × parameters held at once
 _CHECKPOINTS = 10
 _TIE = 0.01  # in the objective: of two checkpoints this near, the later is kept
 _PRICE_RATE = 2.0
+_LEAST_WIDENING = 2 / 3  # below it, intervals are so needlessly wide that this costs too
 _TRAINING, _VALIDATION, _CALIBRATION, _CHECK = range(4)
 
 
@@ -69,7 +71,7 @@ class Learned(Tabular):
     def to_frame(self) -> pd.DataFrame:
         """The main columns of `check`."""
         measures = ["rmse", "rmse_ratio", "rmse_ratio_mcse", "coverage", "coverage_mcse"]
-        return self.check[[*self.check.loc[:, :"method"], *measures, "failure_rate"]]
+        return self.check[[*self.check.loc[:, :"method"], *measures, "mean_se", "failure_rate"]]
 
     def __repr__(self) -> str:
         table = self.to_frame().to_string(index=False, float_format="{:.3g}".format)
@@ -97,12 +99,12 @@ def learn(
 ) -> Learned:
     """Tune a `family` of estimators for the lowest error under `designs`, holding its coverage.
 
-    The family is "huber", "tukey", "loss" or "weights", or your own `estimator(data, parameters)`
-    with a pytree of starting `parameters`, which stay above 0 if `positive`. Designs and `grid` are
-    as in `simulation_study`. With w the factor by which the 1 − `level` intervals must widen to
-    cover in every design, the objective is
+    The family is "huber", "tukey", "loss" or "weights"; or your own `estimator(data, parameters)`
+    with a pytree of starting `parameters`; or any estimator, with a mapping of its options. Yours
+    stay above 0 if `positive`. Designs and `grid` are as in `simulation_study`. With w the factor
+    on the 1 − `level` intervals that makes them just cover in every design, the objective is
 
-        mean over the designs of log RMSE  +  log max(w, 1).
+        mean over the designs of log RMSE  +  log max(1, w, 2/(3w)).
 
     Each step draws new `replicates` of every design and gives the gradient to Adam, or to an optax
     `optimizer`. Three more samples of `check_replicates` choose the checkpoint, set the widening
@@ -189,24 +191,33 @@ def _descend(
     optimizer: Any,
     coverage: float,
 ) -> Iterator[Values]:
-    """The vector after each step of a primal–dual descent.
+    """The latest vector to have been tried with success, at each step of a primal–dual descent.
 
-    Each design's widening has a price, which rises while it is above 1 and falls while it is below.
-    The prices sum to 1 at most, which makes the saddle point a minimum of the objective.
+    Each design's widening has a price, which rises while it is above 1 and falls while it is below;
+    the last price is for needless width. They sum to 1 at most, which makes the saddle point a
+    minimum of the objective.
     """
     update, state = jax.jit(optimizer.update), optimizer.init(vector)
-    prices, safe, step = np.zeros(len(start)), vector, 0
-    while True:
-        trials, step = draw(vector, step), step + 1
+    prices, safe = np.zeros(len(start) + 1), vector
+    for step in itertools.count():
+        trials = draw(vector, step)
         if any(map(_fails_more, trials, start)):  # a failure has no gradient to push back with
             vector = (vector + safe) / 2
         else:
+            needed = [trial.widening(coverage) for trial in trials]
             of_error, of_widening = np.swapaxes([t.gradients(coverage) for t in trials], 0, 1)
-            change, state = update(of_error.mean(axis=0) + prices @ of_widening, state, vector)
+            of_excess = np.vstack([of_widening, -of_widening[np.argmax(needed)]])
+            change, state = update(of_error.mean(axis=0) + prices @ of_excess, state, vector)
             safe, vector = vector, vector + np.asarray(change)
-            prices += _PRICE_RATE * np.log([trial.widening(coverage) for trial in trials])
-            prices = prices.clip(0) / max(prices.clip(0).sum(), 1)
-        yield vector
+            prices = (prices + _PRICE_RATE * _excesses(needed)).clip(0)
+            prices /= max(prices.sum(), 1)
+        if step:  # the first only tries the start
+            yield safe
+
+
+def _excesses(widenings: Sequence[float]) -> Values:
+    """The log of each constraint, which is met at 0 and below."""
+    return np.log([*widenings, _LEAST_WIDENING / max(widenings)])
 
 
 def _fails_more(trial: Trial, start: Trial) -> bool:
@@ -226,7 +237,7 @@ def _assess(
     rmse, widening = np.transpose(
         [t.charged(s, coverage) for t, s in zip(trials, start, strict=True)]
     )
-    objective = np.log(rmse).mean() + math.log(max(1, *widening))
+    objective = np.log(rmse).mean() + max(0, *_excesses(widening))
     measures = [performance(trial.outcomes()) for trial in trials]
     return [
         {"step": step, **label, "objective": objective}

@@ -1,8 +1,9 @@
 """An estimator with free parameters, as a function of one vector, and its derivatives in it."""
 
 import dataclasses
+import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -30,6 +31,7 @@ class Tunable(NamedTuple):
     function: Callable[..., Estimate[Any]]
     structure: Any
     shapes: tuple[tuple[int, ...], ...]
+    as_options: bool  # whether the call is function(data, **parameters) instead
     positive: bool  # whether the vector holds their logarithms
 
     @classmethod
@@ -49,7 +51,15 @@ class Tunable(NamedTuple):
         if not np.isfinite(vector).all() or (positive and vector.min() <= 0):
             raise InputError(f"parameters must be finite{' and positive' if positive else ''}.")
         shapes = tuple(array.shape for array in arrays)
-        return cls(function, structure, shapes, positive), np.log(vector) if positive else vector
+        own = cls(function, structure, shapes, _takes_options(function, start), positive)
+        return own, np.log(vector) if positive else vector
+
+    def fit(self, data: SummaryData, vector: Array, key: Key) -> Any:
+        parameters = self.parameters(vector)
+        random = {"key": as_key(key)} if takes_key(self.function) else {}
+        if self.as_options:
+            return self.function(data, **parameters, **random)
+        return self.function(data, parameters, **random)
 
     def parameters(self, vector: Any) -> Any:
         xp: Any = np if isinstance(vector, np.ndarray) else jnp
@@ -57,6 +67,21 @@ class Tunable(NamedTuple):
         parts = xp.split(xp.exp(vector) if self.positive else vector, ends[:-1])
         leaves = [part.reshape(shape)[()] for part, shape in zip(parts, self.shapes, strict=True)]
         return jax.tree.unflatten(self.structure, leaves)
+
+
+def _takes_options(function: Callable[..., Any], start: Any) -> bool:
+    """Whether the parameters are named as options of `function`, and not its second argument."""
+    signature = inspect.signature(function)
+    others = list(signature.parameters.values())[1:]
+    if isinstance(start, Mapping) and start.keys() <= {other.name for other in others}:
+        return True
+    if not others or others[0].kind in (others[0].KEYWORD_ONLY, others[0].VAR_KEYWORD):
+        raise InputError(
+            "The family must be estimator(data, parameters), or else parameters must map some of "
+            f"its options to their starting values. Its options: "
+            f"{', '.join(other.name for other in others) or 'none'}."
+        )
+    return False
 
 
 class Slopes(NamedTuple):
@@ -81,10 +106,8 @@ def tuned(
     key: Key = None,
 ) -> Estimate[Any]:
     """The estimator at one vector, with a Wald interval that is `widening` times its own."""
-    parameters = tunable.parameters(vector.astype(data.beta_exposure.dtype))
-    random = {"key": as_key(key)} if takes_key(tunable.function) else {}
     try:
-        fit = tunable.function(data, parameters, **random)
+        fit = tunable.fit(data, vector.astype(data.beta_exposure.dtype), key)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise InputError(
             "The estimator cannot be traced. Write it with jax.numpy, with jnp.where for each "
