@@ -26,10 +26,12 @@ STANDARD = {
     "Tukey, τ² = 0": partial(mr.raps, loss="tukey", overdispersion=False),
 }
 TRAINING = {
-    "Learned constant": (OWN, "tukey"),
-    "Learned loss": (OWN, "loss"),
-    "Learned weights": (OWN, "weights"),
-    "Learned on the mixture": (MIXTURE, "weights"),
+    "Learned constant": partial(mr.learn, OWN, "tukey"),
+    "Learned loss": partial(mr.learn, OWN, "loss"),
+    "Learned weights": partial(mr.learn, OWN, "weights"),
+    "Learned on the mixture": partial(
+        mr.learn, MIXTURE, "weights", replicates=128, check_replicates=1024
+    ),
 }
 
 
@@ -64,7 +66,7 @@ def main() -> None:
     effort = {"steps": 40, "replicates": 64, "check_replicates": 256} if quick else {}
     replicates, methods = 256 if quick else 4096, dict(STANDARD)
     for name in ["Learned weights"] if quick else TRAINING:
-        methods[name] = learned = mr.learn(*TRAINING[name], **effort)
+        methods[name] = learned = TRAINING[name](**effort)
         print(f"{name}: {learned.parameters}, standard errors × {learned.widening:.3f}", flush=True)
     designs = dict(list(DESIGNS.items())[: 3 if quick else None])
     print(f"\n{replicates} fresh replicates of each design; Monte Carlo errors are in brackets")

@@ -32,6 +32,7 @@ Replicates = Annotated[int, Count(32, 1_000_000)]
 _MAX_DESIGNS = 100
 _MAX_SLOPES = 10**8  # replicates × parameters held at once
 _CHECKPOINTS = 10
+_SCAN = (0.4, 0.8, 1.2, 1.6), (0.2,), (0.1,), (0.05,)
 _TIE = 0.01  # in the objective: of two checkpoints this near, the later is kept
 _PRICE_RATE = 2.0
 _LEAST_WIDENING = 2 / 3  # below it, intervals are so needlessly wide that this costs too
@@ -108,11 +109,12 @@ def learn(
 
     Each step draws new `replicates` of every design and gives the gradient to Adam, or to an optax
     `optimizer`. Three more samples of `check_replicates` choose the checkpoint, set the widening
-    that is still needed, and check the result. A failed fit counts as the worst one.
+    that is still needed, and check the result. A failed fit counts as the worst one. A lone
+    positive constant is scanned first.
     """
     import optax
 
-    steps = checked("steps", Annotated[int, Count(1, 1_000_000)], steps)
+    steps = checked("steps", Annotated[int, Count(2, 1_000_000)], steps)
     replicates = checked("replicates", Replicates, replicates)
     count = checked("check_replicates", Replicates, check_replicates)
     coverage, seed = 1 - checked("level", Level, level), checked("seed", Seed, seed)
@@ -141,12 +143,18 @@ def learn(
 
     start = run(first, _VALIDATION)
     _require_gradient(labels, start, coverage)
+
+    def assess(step: int, vector: Values) -> list[dict[str, Any]]:
+        return _assess(step, labels, run(vector, _VALIDATION), start, coverage)
+
+    is_constant = tunable.positive and len(first) == 1
+    begin = _scan(lambda at: assess(1, at)[0]["objective"], first) if is_constant else first
+    path = _descend(lambda *at: run(at[0], _TRAINING, at[1]), begin, start, optimizer, coverage)
     history, best = _assess(0, labels, start, start, coverage), (0, first)
-    path = _descend(lambda *at: run(at[0], _TRAINING, at[1]), first, start, optimizer, coverage)
     for step in progress_bar(steps, "step", progress, iterable=range(1, steps + 1)):
         vector = next(path)
-        if (steps - step) % math.ceil(steps / _CHECKPOINTS) == 0:
-            history += _assess(step, labels, run(vector, _VALIDATION), start, coverage)
+        if (steps - step) % math.ceil(steps / _CHECKPOINTS) == 0 or (is_constant and step == 1):
+            history += assess(step, vector)
             if history[-1]["objective"] <= min(row["objective"] for row in history) + _TIE:
                 best = step, vector
 
@@ -184,6 +192,19 @@ def _require_gradient(labels: Sequence[Any], trials: Sequence[Trial], coverage: 
         )
 
 
+def _scan(objective: Callable[[Values], float], vector: Values) -> Values:
+    """The best log constant on ever finer grids, from 1/7 to 7 times the start.
+
+    No gradient shows what is gained when a fit jumps to another root, and a scan does.
+    """
+    least = objective(vector)
+    for offsets in _SCAN:
+        for other in vector[None] + np.concatenate([offsets, np.negative(offsets)])[:, None]:
+            if (value := objective(other)) < least:
+                least, vector = value, other
+    return vector
+
+
 def _descend(
     draw: Callable[[Values, int], list[Trial]],
     vector: Values,
@@ -211,8 +232,7 @@ def _descend(
             safe, vector = vector, vector + np.asarray(change)
             prices = (prices + _PRICE_RATE * _excesses(needed)).clip(0)
             prices /= max(prices.sum(), 1)
-        if step:  # the first only tries the start
-            yield safe
+        yield safe
 
 
 def _excesses(widenings: Sequence[float]) -> Values:
