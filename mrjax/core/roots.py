@@ -16,7 +16,10 @@ from jax import Array
 _REFINEMENT = 4.0
 _MAX_WALKS = 7
 _MAX_PROBES = 200_000
+_TIED_PROBES = 10_000  # peaks that this many probes cannot tell apart count as equal
 _STRAIGHT = 0.1  # the bend, as a share of the fall, below which a step holds only one root
+_ROUGH = 0.25
+_ROUGH_STEPS = 5
 
 
 class Bracket(NamedTuple):
@@ -46,12 +49,17 @@ class _Walk(NamedTuple):
 
 
 def highest_root(
-    equation: Callable[[Array], Array], stride: Callable[[Array], Array], low: Array, high: Array
+    equation: Callable[[Array], Array],
+    stride: Callable[[Array], Array],
+    low: Array,
+    high: Array,
+    is_simple: Array | bool = False,
 ) -> tuple[Bracket, Array]:
     """The root in [low, high] with the greatest integral, and whether the search was complete.
 
-    `stride(x)` is a step from x that skips no feature of the equation. Where the equation is not
-    finite it has no root and adds nothing to the integral. There is no gradient.
+    `stride(x)` is a step from x that skips no feature of the equation; if it `is_simple`, no step
+    holds two roots. Where it is not finite it has no root and adds nothing to the integral. There
+    is no gradient.
     """
     low, high = jax.lax.stop_gradient((low, high))
     unknown, precision = jnp.full_like(low, jnp.nan), np.finfo(low.dtype).eps
@@ -63,8 +71,8 @@ def highest_root(
         def probe(walk: _Walk) -> _Walk:
             step = jnp.maximum(fineness * stride(walk.at), 4 * precision * jnp.abs(walk.at))
             onward = jnp.where(walk.at < end, jnp.minimum(walk.at + step, end), jnp.inf)
-            walk = _record(walk, equation(walk.at))._replace(at=onward, probes=walk.probes + 1)
-            return jax.lax.stop_gradient(walk)
+            walk = _record(walk, equation(walk.at), is_simple)
+            return jax.lax.stop_gradient(walk._replace(at=onward, probes=walk.probes + 1))
 
         start = jnp.maximum(previous.open_from, low)
         fresh = (unknown, unknown, unknown, unknown, jnp.array(True), previous.probes)
@@ -75,23 +83,23 @@ def highest_root(
         )
         return walk._replace(open_to=jnp.minimum(walk.open_to, high)), fineness / _REFINEMENT
 
+    def unfinished(state: tuple[_Walk, Array]) -> Array:
+        walk, fineness = state
+        return ~walk.settled & (fineness > _REFINEMENT**-_MAX_WALKS) & (walk.probes < _TIED_PROBES)
+
     nothing = _Probe(unknown, unknown, unknown), unknown, Bracket(unknown, unknown, unknown)
     whole = _Walk(*nothing, unknown, unknown, low, high, jnp.array(False), jnp.array(0))
-    walk, _ = jax.lax.while_loop(
-        lambda state: ~state[0].settled & (state[1] > _REFINEMENT**-_MAX_WALKS),
-        refine,
-        (whole, jnp.ones_like(low)),
-    )
+    walk, _ = jax.lax.while_loop(unfinished, refine, (whole, jnp.ones_like(low)))
     return walk.best, walk.probes < _MAX_PROBES
 
 
-def _record(walk: _Walk, value: Array) -> _Walk:
+def _record(walk: _Walk, value: Array, is_simple: Array | bool) -> _Walk:
     """Add the step that ends at `walk.at`, by the trapezoid rule."""
     last, width = walk.last, walk.at - walk.last.at
     fall = last.value - value
     bend = jnp.abs(fall + last.trend * width)
     error, area = (
-        jnp.where(jnp.isfinite(part), part * width, 0) for part in (bend / 4, value + fall / 2)
+        jnp.where(jnp.isfinite(part), part * width, 0) for part in (bend, value + fall / 2)
     )
     crosses = (last.value > 0) & (value <= 0) & jnp.isfinite(fall)
     share = last.value / fall
@@ -99,12 +107,15 @@ def _record(walk: _Walk, value: Array) -> _Walk:
     # Negated, so that all three hold for the first root, whose peak is NaN.
     may_win, wins, wins_clearly = (crosses & ~(peak <= bar) for bar in (-doubt, 0, doubt))
     bracket = Bracket(last.at, last.at + share * width, walk.at)
+    # Where the equation is rough, the steps nearby may hide roots of their own.
+    margin = width * jnp.where(is_simple | (bend <= _ROUGH * fall), 1, _ROUGH_STEPS)
+    is_alone = wins_clearly & (is_simple | (bend <= _STRAIGHT * fall))
     return walk._replace(
         last=_Probe(walk.at, value, -fall / width),
         best=jax.tree.map(lambda new, old: jnp.where(wins, new, old), bracket, walk.best),
         height=jnp.where(wins, value * (1 - share) * width / 2, walk.height + area),
         doubt=jnp.where(wins_clearly, error, doubt),
-        open_from=jnp.where(wins_clearly, last.at - width, walk.open_from),
-        open_to=jnp.where(may_win, walk.at + width, walk.open_to),
-        settled=jnp.where(may_win, wins_clearly & (bend <= _STRAIGHT * fall), walk.settled),
+        open_from=jnp.where(wins_clearly, last.at - margin, walk.open_from),
+        open_to=jnp.where(may_win, walk.at + margin, walk.open_to),
+        settled=jnp.where(may_win, is_alone, walk.settled),
     )
