@@ -11,6 +11,7 @@ from jax import Array
 
 from mrjax.core.checks import InputError
 from mrjax.core.data import is_traced
+from mrjax.core.tracing import tracing
 
 LossName = Literal["l2", "huber", "tukey"]
 
@@ -135,12 +136,8 @@ def as_loss(loss: LossName | Callable[[Array], Array], constant: Any = None) -> 
 
 
 def _check_function(loss: Callable[[Array], Array]) -> None:
-    try:
+    with tracing("the loss"):
         shape = getattr(jax.eval_shape(loss, _PROBES[0]), "shape", None)
-    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-        raise InputError(
-            "The loss cannot be traced. Write it with jax.numpy, and with jnp.where for each `if`."
-        ) from error
     if shape != ():
         raise InputError("The loss must take one residual and return one number.")
     with jax.ensure_compile_time_eval():

@@ -10,10 +10,11 @@ import numpy as np
 from mrjax.analysis.learning.tunable import Slopes, Tunable, differentiated
 from mrjax.analysis.performance import Outcomes, Values
 from mrjax.analysis.simulation import Design, chunk_length, chunks
-from mrjax.core.batching import batch
+from mrjax.core.batching import batch, on_cpu
 from mrjax.estimators.direction.instruments import rows_needed
 
 _MEMORY = 1e9
+_CPU_CHUNK_SNPS = 2**11  # with derivatives, fewer fits fill the cache
 _BANDWIDTH = 0.15  # in the log of the widening
 _LONGEST_PULL = 10  # a replicate's gradient is cut to this many times the 90th percentile
 
@@ -107,7 +108,9 @@ class Arena:
         parts = []
         for count, keys, (data, truth) in chunks(*self.design, key, replicates, self.length):
             self.has_ld, size = data.ld is not None, rows_needed(data.included)
-            fits = batch(differentiated, data, keys=keys, vector=vector, size=size, **self.options)
+            together = max(1, _CPU_CHUNK_SNPS // (size or data.shape[-1])) if on_cpu() else None
+            options = self.options | {"vector": vector, "size": size}
+            fits = batch(differentiated, data, keys=keys, chunk_size=together, **options)
             part = jax.device_get(Trial(truth.forward, fits))
             parts.append(jax.tree.map(itemgetter(slice(count)), part))
         return _joined(parts)

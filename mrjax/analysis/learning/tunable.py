@@ -19,10 +19,11 @@ from mrjax.core.estimate import Estimate
 from mrjax.core.options import takes_key
 from mrjax.core.resampling import Key, as_key
 from mrjax.core.tails import critical_value
+from mrjax.core.tracing import tracing
 from mrjax.estimators.direction.instruments import on_instruments
 
 _MAX_PARAMETERS = 100_000
-_MOST_FOR_FORWARD_MODE = 16
+_MOST_FOR_FORWARD_MODE = 4
 
 
 class Tunable(NamedTuple):
@@ -106,13 +107,8 @@ def tuned(
     key: Key = None,
 ) -> Estimate[Any]:
     """The estimator at one vector, with a Wald interval that is `widening` times its own."""
-    try:
+    with tracing("the estimator"):
         fit = tunable.fit(data, vector.astype(data.beta_exposure.dtype), key)
-    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-        raise InputError(
-            "The estimator cannot be traced. Write it with jax.numpy, with jnp.where for each "
-            "`if`, and with data.sum or a mask in place of selecting rows."
-        ) from error
     if not isinstance(fit, Estimate) or jnp.shape(fit.beta) or jnp.shape(fit.se):
         raise InputError("estimator(data, parameters) must return an Estimate of one effect.")
     return dataclasses.replace(fit, se=fit.se * jnp.asarray(widening, fit.se.dtype), profile=None)

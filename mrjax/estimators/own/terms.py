@@ -1,38 +1,15 @@
 """A user's per-SNP function: its name, its options, and errors that say how to mend it."""
 
 import inspect
-import traceback
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
-
-_REMEDIES: dict[type[Exception], str] = {
-    jax.errors.TracerArrayConversionError: (
-        "it passes an array to NumPy, SciPy or pandas. Use jax.numpy and jax.scipy instead, as in "
-        "jnp.sqrt for np.sqrt."
-    ),
-    jax.errors.TracerBoolConversionError: (
-        "it branches on a value, with if, and, or, min or max. Use jnp.where(condition, a, b), "
-        "& and |, or jnp.minimum and jnp.maximum."
-    ),
-    jax.errors.NonConcreteBooleanIndexError: (
-        "it selects rows by a condition. Keep every row, and use jnp.where(condition, value, 0)."
-    ),
-    jax.errors.TracerIntegerConversionError: (
-        "it uses a value as a Python index or count. Work on whole arrays with jax.numpy."
-    ),
-    jax.errors.ConcretizationTypeError: (
-        "it asks for a value as a Python number, with float(), int(), .item() or the math module. "
-        "Leave it an array, and use jax.numpy, as in jnp.log for math.log."
-    ),
-}
+from mrjax.core.tracing import tracing
 
 
 class Terms(NamedTuple):
@@ -77,14 +54,8 @@ class Terms(NamedTuple):
                 f"default, or estimate it with nuisance={{{unset[0]!r}: ...}}."
             )
         nuisance = dict(zip(self.nuisance, values[1:], strict=True))
-        try:
+        with tracing(f"the {self.role} {self.name}"):
             result = self.function(values[0], data, **nuisance, **options)
-        except (TypeError, IndexError, ValueError) as error:
-            if (remedy := _remedy(error)) is None:
-                raise
-            raise InputError(
-                f"JAX cannot trace the {self.role} {self.name}{_place(error)}: {remedy}"
-            ) from error
         columns = self._columns(result, data.shape[0])
         return [jnp.where(data.included, column, 0).astype(values[0].dtype) for column in columns]
 
@@ -121,19 +92,3 @@ class Terms(NamedTuple):
             else:
                 remedy = "Keep one term for each row, and check for a stray axis or slice."
         return f"The {self.role} {self.name} must return {wanted}, but returned {found}. {remedy}"
-
-
-def _remedy(error: BaseException) -> str | None:
-    for kind, remedy in _REMEDIES.items():
-        if isinstance(error, kind):
-            return remedy
-    if "immutable" in str(error):
-        return "it assigns into an array. Use jnp.where(condition, new, old) or x.at[i].set(new)."
-    return None if error.__cause__ is None else _remedy(error.__cause__)
-
-
-def _place(error: Exception) -> str:
-    """The last line of the user's own code that ran."""
-    frames = traceback.extract_tb(error.__traceback__)[1:]
-    own = [frame for frame in frames if "site-packages" not in Path(frame.filename).parts]
-    return f" (line {own[-1].lineno}{own[-1].line and ': '}{own[-1].line})" if own else ""
