@@ -112,8 +112,7 @@ def sample_size(
     level, direction = checked("level", Level, level), checked("direction", Direction, direction)
     target = checked("power", Annotated[float, Between(level, 1)], power)
     replicates = checked("replicates", Annotated[int, Count(1, 10_000_000)], replicates)
-    if replicates * (1 - target) < 5:
-        needed = math.ceil(5 / (1 - target))
+    if replicates < (needed := round(5 / (1 - target))):
         raise InputError(f"A power of {target:g} needs {needed:,} replicates or more.")
     (label, model, settings), *others = cells(design, {})
     if others:

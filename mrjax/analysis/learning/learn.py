@@ -119,7 +119,8 @@ def learn(
     count = checked("check_replicates", Replicates, check_replicates)
     coverage, seed = 1 - checked("level", Level, level), checked("seed", Seed, seed)
     rate = checked("learning_rate", Positive, learning_rate)
-    optimizer = optimizer or optax.adam(optax.cosine_decay_schedule(rate, steps, alpha=0.05))
+    # Adam's usual long memory overshoots when the price of coverage changes.
+    optimizer = optimizer or optax.adam(optax.cosine_decay_schedule(rate, steps, 0.05), 0.5, 0.9)
     if not isinstance(optimizer, optax.GradientTransformation):
         raise InputError("optimizer must come from optax, as in optax.adam(0.05).")
     name, tunable, first = _family(family, parameters, checked("positive", bool, positive))
