@@ -8,8 +8,11 @@ from mrjax.analysis.examples import example, example_files
 from mrjax.analysis.fit import fit
 from mrjax.analysis.fit_bidirectional import fit_bidirectional
 from mrjax.analysis.graph import Graph, graph_cml
+from mrjax.analysis.learning.learn import Learned, learn
 from mrjax.analysis.mv_fit import MV_METHODS, mv_fit
 from mrjax.analysis.mv_study import MultiStudy, mv_study
+from mrjax.analysis.performance import compare_methods
+from mrjax.analysis.planning import SampleSize, power, sample_size
 from mrjax.analysis.ranking import Ranking, rank_exposures
 from mrjax.analysis.raps_checks import inside_test, raps_leave_one_out, raps_modes, raps_residuals
 from mrjax.analysis.registry import LD_METHODS, METHODS
@@ -99,6 +102,7 @@ __all__ = [
     "Graph",
     "Gwas",
     "InputError",
+    "Learned",
     "ModelAverage",
     "MultiData",
     "MultiStudy",
@@ -107,6 +111,7 @@ __all__ = [
     "Ranking",
     "RuckerModel",
     "Sample",
+    "SampleSize",
     "Status",
     "Study",
     "SummaryData",
@@ -120,6 +125,7 @@ __all__ = [
     "cochran_q",
     "coloc",
     "compare_frequencies",
+    "compare_methods",
     "conditional_f",
     "conmix",
     "divw",
@@ -144,6 +150,7 @@ __all__ = [
     "late",
     "ld_likelihood",
     "ld_matrix",
+    "learn",
     "leave_one_out",
     "likelihood_estimator",
     "m_estimator",
@@ -173,6 +180,7 @@ __all__ = [
     "pivw",
     "plots",
     "polygenic_score",
+    "power",
     "presso",
     "profile_likelihood",
     "q_a",
@@ -190,6 +198,7 @@ __all__ = [
     "robust_ivw",
     "rucker",
     "rucker_q",
+    "sample_size",
     "save_mv_study",
     "save_study",
     "score_iv",
