@@ -59,12 +59,13 @@ class Loss(NamedTuple):
         weight = (width * weights[None]).ravel() * xp.exp(-(z**2) / 2) / np.sqrt(2 * np.pi)
         psi, loss = self.psi(z), self.value(z) - self.value(xp.zeros(1))
         delta, mean_loss = (z * psi * weight).sum(), (loss * weight).sum()
+        rise = (jnp if isinstance(psi, Array) else np).diff(psi, prepend=0)  # a kink at 0 counts
         return Moments(
             delta=delta,
             c1=(psi**2 * weight).sum(),
             c2=((z * psi) ** 2 * weight).sum() - delta**2,
             c3=((z**3 - 2 * z) * psi * weight).sum(),
-            max_slope=((psi[1:] - psi[:-1]) / (z[1:] - z[:-1]).clip(1e-9, None)).max(),
+            max_slope=(rise / xp.diff(z, prepend=0).clip(1e-9, None)).max(),
             mean_loss=mean_loss,
             loss_variance=(loss**2 * weight).sum() - mean_loss**2,
         )

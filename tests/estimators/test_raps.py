@@ -57,3 +57,14 @@ def test_intervals_cover_with_weak_instruments(method, tau):
 
     assert np.mean((low < 0.3) & (high > 0.3)) == pytest.approx(0.95, abs=0.02)
     assert np.mean(fits.beta) == pytest.approx(0.3, abs=0.1 * float(fits.se.mean()))
+
+
+def test_a_loss_may_have_a_corner_at_zero():
+    data = mr.SummaryData.from_frame(mr.example())
+    bx, sx, by, sy = map(np.asarray, data.effects)
+    corners = (by / bx)[:, None]
+    losses = (np.abs(by - corners * bx) / np.hypot(sy, corners * sx)).sum(axis=1)
+
+    assert_allclose(
+        mr.raps(data, loss=abs, overdispersion=False).beta, corners[losses.argmin()], 1e-6
+    )
