@@ -15,5 +15,5 @@ run <- switch(arguments[1],
     )
   }
 )
-invisible(run(5))
+invisible(run(10))
 cat("\n", system.time(run(1000))[["elapsed"]], "\n")
