@@ -8,8 +8,11 @@ from mrjax.analysis.examples import example, example_files
 from mrjax.analysis.fit import fit
 from mrjax.analysis.fit_bidirectional import fit_bidirectional
 from mrjax.analysis.graph import Graph, graph_cml
+from mrjax.analysis.learning.learn import Learned, learn
 from mrjax.analysis.mv_fit import MV_METHODS, mv_fit
 from mrjax.analysis.mv_study import MultiStudy, mv_study
+from mrjax.analysis.performance import compare_methods
+from mrjax.analysis.planning import SampleSize, power, sample_size
 from mrjax.analysis.ranking import Ranking, rank_exposures
 from mrjax.analysis.raps_checks import inside_test, raps_leave_one_out, raps_modes, raps_residuals
 from mrjax.analysis.registry import LD_METHODS, METHODS
@@ -20,6 +23,7 @@ from mrjax.analysis.sensitivity.removals import fewest_removals
 from mrjax.analysis.simulation import simulation_study
 from mrjax.analysis.strata import strength_strata
 from mrjax.analysis.study import Study, bidirectional_study, study
+from mrjax.analysis.wrappers import leave_one_out, with_bootstrap, with_jackknife, with_perturbation
 from mrjax.core.batching import batch
 from mrjax.core.cache import enable_cache
 from mrjax.core.checks import ExclusionWarning, InputError
@@ -60,6 +64,7 @@ from mrjax.estimators.multivariable.median import mv_median
 from mrjax.estimators.multivariable.presso import mv_presso
 from mrjax.estimators.multivariable.profile import mv_gmm, mv_raps
 from mrjax.estimators.multivariable.regression import mv_egger, mv_ivw, mv_lasso, mv_robust_ivw
+from mrjax.estimators.own.m_estimation import likelihood_estimator, m_estimator
 from mrjax.estimators.pivw import pivw
 from mrjax.estimators.polygenic import polygenic_score
 from mrjax.estimators.presso import presso
@@ -97,6 +102,7 @@ __all__ = [
     "Graph",
     "Gwas",
     "InputError",
+    "Learned",
     "ModelAverage",
     "MultiData",
     "MultiStudy",
@@ -105,6 +111,7 @@ __all__ = [
     "Ranking",
     "RuckerModel",
     "Sample",
+    "SampleSize",
     "Status",
     "Study",
     "SummaryData",
@@ -118,6 +125,7 @@ __all__ = [
     "cochran_q",
     "coloc",
     "compare_frequencies",
+    "compare_methods",
     "conditional_f",
     "conmix",
     "divw",
@@ -142,6 +150,10 @@ __all__ = [
     "late",
     "ld_likelihood",
     "ld_matrix",
+    "learn",
+    "leave_one_out",
+    "likelihood_estimator",
+    "m_estimator",
     "matched_tsls",
     "mrmix",
     "mv_bma",
@@ -168,6 +180,7 @@ __all__ = [
     "pivw",
     "plots",
     "polygenic_score",
+    "power",
     "presso",
     "profile_likelihood",
     "q_a",
@@ -185,6 +198,7 @@ __all__ = [
     "robust_ivw",
     "rucker",
     "rucker_q",
+    "sample_size",
     "save_mv_study",
     "save_study",
     "score_iv",
@@ -213,6 +227,9 @@ __all__ = [
     "wald_ratio",
     "weighted_median",
     "weighted_mode",
+    "with_bootstrap",
+    "with_jackknife",
+    "with_perturbation",
 ]
 
 jax.config.update("jax_enable_x64", True)

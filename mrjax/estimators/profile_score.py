@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from functools import partial
-from typing import Literal, Self
+from typing import Literal, Protocol, Self
 
 import jax
 import jax.numpy as jnp
@@ -17,13 +17,18 @@ from mrjax.core.residuals import Arc, Residuals
 from mrjax.core.sandwich import sandwich
 from mrjax.core.search import minimise
 from mrjax.core.solver import Root, implicit, newton
-from mrjax.estimators.shrinkage import Prior
 
 DispersionWeights = Literal["uniform", "exposure", "loss"]
 
 _TOLERANCE = 1e-3  # in twice the summed loss: nearer minima than this may be mistaken
 _MAX_RESTARTS = 8
 _NEGLIGIBLE_SHRINKAGE = 0.1  # as a share of the largest factor
+
+
+class Shrinker(Protocol):
+    """A factor on each exposure effect, from its squared z-score: a prior, or a learned weight."""
+
+    def shrinkage(self, squares: Array, noise: Array) -> Array: ...
 
 
 @jax.tree_util.register_dataclass
@@ -36,7 +41,7 @@ class ProfileScore:
 
     residuals: Residuals
     weight: Array  # a, and 0 for masked rows
-    prior: Prior | None
+    prior: Shrinker | None
     loss: Loss = dataclasses.field(metadata={"static": True})
     overdispersion: bool = dataclasses.field(metadata={"static": True})
     matches_loss: bool = dataclasses.field(metadata={"static": True})
@@ -50,7 +55,7 @@ class ProfileScore:
         overdispersion: bool = False,
         weights: DispersionWeights = "uniform",
         overlap: Array | float | None = None,
-        prior: Prior | None = None,
+        prior: Shrinker | None = None,
     ) -> Self:
         dtype = data.beta_exposure.dtype
         residuals = Residuals.of(data)
@@ -108,6 +113,19 @@ class ProfileScore:
             expected = self.moments.delta * weight.sum()
         excess = jnp.log(found / expected + 1e-15)
         return jnp.where(excess > -log_spread, excess, -log_spread)
+
+    def excess_moments(self, v: Array) -> tuple[Array, Array]:
+        """The expected fall with τ² of its equation, taken as a sum, and that sum's variance."""
+        moments, total = self.moments, self.total
+        if self.matches_loss:
+            return moments.delta / 2 * total(1 / v), moments.loss_variance * self.weight.sum()
+        fall = (moments.delta + moments.c3) / 2 * total(self.weight / v**2)
+        return fall, moments.c2 * total((self.weight / v) ** 2)
+
+    def identifies_tau2(self) -> Array:
+        """Whether τ²'s equation falls at the truth. If ψ redescends too early, it rises."""
+        falls = self.moments.delta + self.moments.c3 > 0
+        return jnp.asarray(falls | self.matches_loss | (not self.overdispersion))
 
     def parameters(self, arc: Arc, x: Array) -> tuple[Array, Array]:
         """(θ, τ²)."""
@@ -235,11 +253,7 @@ class ProfileScore:
         if not self.overdispersion:
             return jnp.sqrt(b11) / a11, jnp.zeros_like(tau2)
 
-        if self.matches_loss:
-            a22, b22 = moments.delta / 2 * total(1 / v), moments.loss_variance * self.weight.sum()
-        else:
-            a22 = (moments.delta + moments.c3) / 2 * total(self.weight / v**2)
-            b22 = moments.c2 * total((self.weight / v) ** 2)
+        a22, b22 = self.excess_moments(v)
         covariance = sandwich(jnp.array([[a11, a12], [0, a22]]), jnp.diag(jnp.stack([b11, b22])))
         return jnp.sign(a11) * jnp.sqrt(covariance[0, 0]), jnp.sqrt(covariance[1, 1])
 
