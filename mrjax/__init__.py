@@ -9,9 +9,12 @@ from mrjax.analysis.examples import example, example_files
 from mrjax.analysis.fit import fit
 from mrjax.analysis.fit_bidirectional import fit_bidirectional
 from mrjax.analysis.graph import Graph, graph_cml
+from mrjax.analysis.learning.learn import Learned, learn
 from mrjax.analysis.lhc_study import LhcStudy, lhc_study
 from mrjax.analysis.mv_fit import MV_METHODS, mv_fit
 from mrjax.analysis.mv_study import MultiStudy, mv_study
+from mrjax.analysis.performance import compare_methods
+from mrjax.analysis.planning import SampleSize, power, sample_size
 from mrjax.analysis.ranking import Ranking, rank_exposures
 from mrjax.analysis.raps_checks import inside_test, raps_leave_one_out, raps_modes, raps_residuals
 from mrjax.analysis.registry import LD_METHODS, METHODS
@@ -22,6 +25,7 @@ from mrjax.analysis.sensitivity.removals import fewest_removals
 from mrjax.analysis.simulation import simulation_study
 from mrjax.analysis.strata import strength_strata
 from mrjax.analysis.study import Study, bidirectional_study, study
+from mrjax.analysis.wrappers import leave_one_out, with_bootstrap, with_jackknife, with_perturbation
 from mrjax.core.batching import batch
 from mrjax.core.cache import enable_cache
 from mrjax.core.checks import ExclusionWarning, InputError
@@ -69,6 +73,7 @@ from mrjax.estimators.multivariable.median import mv_median
 from mrjax.estimators.multivariable.presso import mv_presso
 from mrjax.estimators.multivariable.profile import mv_gmm, mv_raps
 from mrjax.estimators.multivariable.regression import mv_egger, mv_ivw, mv_lasso, mv_robust_ivw
+from mrjax.estimators.own.m_estimation import likelihood_estimator, m_estimator
 from mrjax.estimators.pivw import pivw
 from mrjax.estimators.polygenic import polygenic_score
 from mrjax.estimators.presso import presso
@@ -114,6 +119,7 @@ __all__ = [
     "Graph",
     "Gwas",
     "InputError",
+    "Learned",
     "LhcFit",
     "LhcParameters",
     "LhcStudy",
@@ -126,6 +132,7 @@ __all__ = [
     "Ranking",
     "RuckerModel",
     "Sample",
+    "SampleSize",
     "Status",
     "Study",
     "SummaryData",
@@ -143,6 +150,7 @@ __all__ = [
     "cochran_q",
     "coloc",
     "compare_frequencies",
+    "compare_methods",
     "conditional_f",
     "conmix",
     "divw",
@@ -168,9 +176,13 @@ __all__ = [
     "late",
     "ld_likelihood",
     "ld_matrix",
+    "learn",
+    "leave_one_out",
     "lhc_log_density",
     "lhc_mr",
     "lhc_study",
+    "likelihood_estimator",
+    "m_estimator",
     "matched_tsls",
     "measure_local_ld",
     "mrmix",
@@ -198,6 +210,7 @@ __all__ = [
     "pivw",
     "plots",
     "polygenic_score",
+    "power",
     "presso",
     "profile_likelihood",
     "q_a",
@@ -216,6 +229,7 @@ __all__ = [
     "robust_ivw",
     "rucker",
     "rucker_q",
+    "sample_size",
     "save_cause_study",
     "save_lhc_study",
     "save_mv_study",
@@ -246,6 +260,9 @@ __all__ = [
     "wald_ratio",
     "weighted_median",
     "weighted_mode",
+    "with_bootstrap",
+    "with_jackknife",
+    "with_perturbation",
 ]
 
 jax.config.update("jax_enable_x64", True)
