@@ -31,6 +31,8 @@ from mrjax.diagnostics.frequencies import compare_frequencies
 from mrjax.diagnostics.heterogeneity import cochran_q, rucker_q, snp_influence
 from mrjax.diagnostics.overlap import overlap_from_intercept, overlap_from_nulls
 from mrjax.diagnostics.strength import strength
+from mrjax.estimators.bayesian.direct import horse, horseshoe, laplace, spike_and_slab
+from mrjax.estimators.bayesian.regression import bayesian_egger, pleiotropy_average
 from mrjax.estimators.cml import cml, cml_path
 from mrjax.estimators.direction.correlations import to_correlations
 from mrjax.estimators.direction.decisions import Bidirectional
@@ -106,6 +108,7 @@ __all__ = [
     "SummaryData",
     "aps",
     "batch",
+    "bayesian_egger",
     "bidirectional",
     "bidirectional_study",
     "clump",
@@ -130,8 +133,11 @@ __all__ = [
     "gsmr",
     "harmonise",
     "hetpen",
+    "horse",
+    "horseshoe",
     "inside_test",
     "ivw",
+    "laplace",
     "lasso",
     "late",
     "ld_likelihood",
@@ -160,6 +166,7 @@ __all__ = [
     "penalised_median",
     "perturb",
     "pivw",
+    "pleiotropy_average",
     "plots",
     "polygenic_score",
     "presso",
@@ -189,6 +196,7 @@ __all__ = [
     "simulate",
     "simulation_study",
     "snp_influence",
+    "spike_and_slab",
     "stack",
     "steiger",
     "steiger_filter",

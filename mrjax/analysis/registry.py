@@ -6,6 +6,8 @@ from typing import Any
 from mrjax.core.checks import InputError
 from mrjax.core.estimate import Estimate
 from mrjax.estimators import cml, divw, egger, ivw, median, mode, raps, rivw
+from mrjax.estimators.bayesian.direct import horse, horseshoe, laplace, spike_and_slab
+from mrjax.estimators.bayesian.regression import bayesian_egger, pleiotropy_average
 from mrjax.estimators.gsmr import gsmr
 from mrjax.estimators.lasso import lasso
 from mrjax.estimators.mixtures import conmix, hetpen, mrmix
@@ -40,6 +42,12 @@ METHODS: dict[str, Estimator] = {
     "mrmix": mrmix.mrmix,
     "conmix": conmix.conmix,
     "hetpen": hetpen.hetpen,
+    "bayesian_egger": bayesian_egger,
+    "pleiotropy_average": pleiotropy_average,
+    "laplace": laplace,
+    "spike_and_slab": spike_and_slab,
+    "horseshoe": horseshoe,
+    "horse": horse,
     "polygenic_score": polygenic_score,
     "profile_likelihood": raps.profile_likelihood,
     "aps": raps.aps,
