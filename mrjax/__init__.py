@@ -10,6 +10,7 @@ from mrjax.analysis.fit_bidirectional import fit_bidirectional
 from mrjax.analysis.graph import Graph, graph_cml
 from mrjax.analysis.mv_fit import MV_METHODS, mv_fit
 from mrjax.analysis.mv_study import MultiStudy, mv_study
+from mrjax.analysis.prior_curve import prior_curve
 from mrjax.analysis.ranking import Ranking, rank_exposures
 from mrjax.analysis.raps_checks import inside_test, raps_leave_one_out, raps_modes, raps_residuals
 from mrjax.analysis.registry import LD_METHODS, METHODS
@@ -170,6 +171,7 @@ __all__ = [
     "plots",
     "polygenic_score",
     "presso",
+    "prior_curve",
     "profile_likelihood",
     "q_a",
     "radial_egger",

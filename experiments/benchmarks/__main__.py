@@ -9,6 +9,7 @@ from pathlib import Path
 import jax
 
 from experiments.benchmarks import (
+    bayesian,
     genome_wide,
     growth,
     lasso,
@@ -26,6 +27,8 @@ from experiments.markdown import print_header, print_row
 PARTS = ("cml", "raps", "median", "mode", "ivw", "process", "simulation", "growth", "reading")
 PARTS += ("genome-wide", "regression", "region", "mixtures", "lasso", "multivariable", "bma")
 FAMILIES = (simulation, genome_wide, regression, region, mixtures, lasso, multivariable)
+PARTS += ("bayesian",)
+FAMILIES += (bayesian,)
 
 
 def duration(seconds: float) -> str:

@@ -74,7 +74,9 @@ class Estimate(Generic[Details]):
 
     The p-value and the interval both refer beta/se to the t distribution on `df` degrees of
     freedom, or to the normal if `df` is None or infinite. If there is a `profile`, both come from
-    that likelihood-ratio statistic instead. `status` is a `Status` code, 0 for success.
+    that statistic instead: a likelihood ratio, or for a Bayesian method the one that gives the
+    equal-tailed credible interval and twice the smaller posterior tail. `status` is a `Status`
+    code, 0 for success.
     """
 
     beta: Array

@@ -1,4 +1,4 @@
-"""Profile: a likelihood-ratio statistic over all effects, for methods with no Wald test."""
+"""Profile: a test statistic over all effects, from a likelihood or a posterior, in place of Wald's."""
 
 from typing import NamedTuple
 

@@ -18,6 +18,7 @@ from mrjax.core.data import SummaryData, standard_size
 from mrjax.core.estimate import Status
 from mrjax.core.tails import Z_95
 from mrjax.estimators.cml import MAX_PATH_WORK, cml_path, log_sample_size
+from mrjax.report.bayesian_plots import posterior, prior_curve
 from mrjax.report.drawing import (
     ACCENT,
     GREY,
@@ -63,6 +64,8 @@ __all__ = [
     "modal",
     "model_fit",
     "mv_forest",
+    "posterior",
+    "prior_curve",
     "prior_sensitivity",
     "radial",
     "raps_leave_one_out",

@@ -21,6 +21,7 @@ from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate
 from mrjax.estimators.bayesian import densities
 from mrjax.estimators.bayesian.densities import Snps
+from mrjax.estimators.bayesian.exposure import ExposureScale, reliability
 from mrjax.estimators.bayesian.nuisance import (
     Integral,
     Integrand,
@@ -28,7 +29,6 @@ from mrjax.estimators.bayesian.nuisance import (
     in_groups,
     log_half_cauchy,
     mix,
-    rule,
 )
 from mrjax.estimators.bayesian.posterior import (
     SMALL_SCALE,
@@ -39,7 +39,9 @@ from mrjax.estimators.bayesian.posterior import (
     estimate,
 )
 
-_SEED_LEVELS = np.linspace(0.0137, 1 - 0.0137, 17)  # off the fractions at which ranks would tie
+# Both avoid the round fractions at which a quantile would lie between two SNPs.
+_SEED_LEVELS = np.linspace(0.0137, 1 - 0.0137, 12)
+_MIDDLE_RANKS = np.linspace(-7.41, 7.41, 16)
 
 
 class ShrinkageDetails(NamedTuple):
@@ -86,7 +88,7 @@ def spike_and_slab(
     π is uniform, and τ ~ half-Cauchy(`scale`), by default five times the median sy. Assumes that
     many SNPs are valid, or else that direct effects are unrelated to instrument strength.
     """
-    family = _Family(densities.spike_and_slab, SpikeAndSlabDetails, 32, 512)
+    family = _Family(densities.spike_and_slab, SpikeAndSlabDetails, 32, 768)
     return estimate(partial(_model, family), data, effect_sd, scale, 5)
 
 
@@ -99,7 +101,7 @@ def horseshoe(
     τ ~ half-Cauchy(`scale`), by default the median sy. Assumes that many direct effects are near 0,
     and that the others are unrelated to instrument strength.
     """
-    family = _Family(partial(densities.horseshoe, correlated=False), ShrinkageDetails, 24, 320)
+    family = _Family(partial(densities.horseshoe, correlated=False), ShrinkageDetails, 24, 512)
     return estimate(partial(_model, family), data, effect_sd, scale, 1)
 
 
@@ -112,25 +114,27 @@ def horse(
     Each SNP's direct effect and exposure effect have a correlation of 2 Beta(10, 10) − 1. Assumes
     that many direct effects are near 0.
     """
-    family = _Family(partial(densities.horseshoe, correlated=True), ShrinkageDetails, 24, 320)
+    family = _Family(partial(densities.horseshoe, correlated=True), ShrinkageDetails, 24, 512)
     return estimate(partial(_model, family), data, effect_sd, scale, 1)
 
 
 def _model(family: _Family, data: SummaryData, scale: Array) -> Likelihood:
-    sigmas, log_weights = _exposure_scales(data)
+    exposure = ExposureScale.of(data)
+    seeds = _seeds(data, exposure.few[0])
+    sigmas, log_weights = exposure.rule(data, seeds[0])
     used = in_groups(data.included, False)
     bx, sx, by, sy = (in_groups(column, 1) for column in data.effects)
 
+    @jax.jit
     def given(effect: Array, sigma: Array) -> Integral:
-        spread = sigma**2 + sx**2
-        k = sigma**2 / spread
+        k = reliability(sigma, sx)
         snps = Snps(
             residual=jnp.where(used, by - effect * k * bx, 0),
             variance=jnp.where(used, sy**2 + effect**2 * k * sx**2, 1),
             used=used,
-            score=sigma * bx / spread,
+            score=k * bx / sigma,
             reliability=k,
-            leak=effect * sigma * sx**2 / spread,
+            leak=effect * sigma * (1 - k),
         )
         density = family.density(snps)
 
@@ -142,7 +146,12 @@ def _model(family: _Family, data: SummaryData, scale: Array) -> Likelihood:
         return scales.integrate(integrand, nodes=family.nodes)
 
     def at(effect: Array) -> Integral:
-        values, means = jax.lax.map(partial(given, effect), sigmas)
+        def if_used(sigma: Array, log_weight: Array) -> Any:
+            blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(given, effect, sigma))
+            return jax.lax.cond(log_weight > -jnp.inf, given, lambda *_: blank, effect, sigma)
+
+        each = jax.checkpoint(lambda node: if_used(*node), prevent_cse=False)
+        values, means = jax.lax.map(each, (sigmas, log_weights))
         return mix(values + log_weights, jax.tree.map(jnp.transpose, means))
 
     def details(posterior: Posterior, priors: Priors, means: Any, unit: Array) -> Any:
@@ -150,42 +159,22 @@ def _model(family: _Family, data: SummaryData, scale: Array) -> Likelihood:
         each = jnp.where(data.included, jnp.clip(each[: data.shape[0]], 0, 1), 0)
         return family.details(posterior, priors, jnp.exp(log_tau) * unit, each, *others)
 
-    return Likelihood(at, _seeds(data, sigmas[0]), family.capacity, details)
-
-
-def _exposure_scales(data: SummaryData) -> tuple[Array, Array]:
-    """Three values of σ, and log weights, that have the first four moments of σ's posterior by bx.
-
-    Three suffice because the outcome effects say little more about σ: its error moves θ by at most
-    about √(2/(F − 1)) of θ's SD given σ, where F is the mean F statistic.
-    """
-    bx, sx = data.effects[:2]
-    scales = Scales(data.mean(sx) / 2, jnp.sqrt(data.sum(bx**2 + sx**2)))
-
-    def log_density(x: Array) -> Array:
-        sigma, log_speed = scales.at(x)
-        spread = sigma[:, None] ** 2 + sx[None] ** 2
-        terms = jnp.where(data.included[None], bx[None] ** 2 / spread + jnp.log(spread), 0)
-        return log_speed - terms.sum(axis=1) / 2
-
-    x, log_weight = rule(log_density, (), 32)
-    weight = jax.nn.softmax(log_weight + log_density(x))
-    position = jnp.arcsinh(scales.at(x)[0] / scales.small)
-    mean = weight @ position
-    second, third, fourth = jnp.stack([(position - mean) ** n for n in (2, 3, 4)]) @ weight
-    middle = third / second / 2
-    outer = middle + np.array([-1, 1]) * jnp.sqrt(fourth / second - 3 * middle**2)
-    shares = second / (outer * (outer - outer[::-1]))
-    sigmas = scales.small * jnp.sinh(mean + jnp.pad(outer, (1, 0)))
-    return sigmas, jnp.log(jnp.append(1 - shares.sum(), shares))
+    return Likelihood(at, seeds, family.capacity, details)
 
 
 def _seeds(data: SummaryData, sigma: Array) -> Array:
-    """Quantiles of the SNPs' ratios, by strength and by count; the weighted median comes first."""
-    bx, sx, by, sy = jax.lax.stop_gradient(data.effects)
-    exposure = jnp.where(data.included, bx / (1 + (sx / jax.lax.stop_gradient(sigma)) ** 2), 0)
+    """SNPs' ratios: the median by strength, quantiles by strength and by count, and the middle ones.
+
+    A mode away from the rest needs a cluster of SNPs, but near the middle one SNP can make its own.
+    """
+    (bx, sx, by, sy), sigma = jax.lax.stop_gradient((data.effects, sigma))
+    exposure = jnp.where(data.included, bx * reliability(sigma, sx), 0)
     ratios, strength = by / jnp.where(exposure == 0, 1, exposure), jnp.abs(exposure / sy)
     rows = order.argsort(ratios)
-    totals = order.cumulative_sum(jnp.stack([strength, strength > 0], axis=1)[rows])[..., None]
-    ranks = (totals < totals[-1:] * _SEED_LEVELS[None, None]).sum(axis=0)
-    return ratios[rows[jnp.roll(ranks.ravel(), -(len(_SEED_LEVELS) // 2))]]
+    totals = order.cumulative_sum(jnp.stack([strength, strength > 0], axis=1)[rows])
+    middle = jnp.clip(0.5 + _MIDDLE_RANKS / totals[-1, 1], _SEED_LEVELS[0], _SEED_LEVELS[-1])
+    levels = jnp.concatenate([np.r_[0.5, _SEED_LEVELS, _SEED_LEVELS], middle])
+    by_count = np.arange(len(levels))[None] > len(_SEED_LEVELS)
+    shares = totals / totals[-1:]
+    ranks = (jnp.where(by_count, shares[:, 1:], shares[:, :1]) < levels[None]).sum(axis=0)
+    return ratios[rows[ranks]]

@@ -21,6 +21,7 @@ from mrjax.estimators.bayesian.marginal import Marginal, marginalise
 from mrjax.estimators.bayesian.nuisance import Integral
 from mrjax.estimators.mixtures.common import in_double_precision
 
+Scale = Annotated[float, Between(0, math.inf)]
 PriorScale = Annotated[float | None, Between(0, math.inf)]
 
 MAX_ROWS = 2**17
