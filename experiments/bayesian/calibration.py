@@ -5,7 +5,8 @@
 Calibration (Talts et al. 2018) draws every parameter from its prior, so the true effect should fall
 equally often in each tenth of the posterior; p is from a χ² test of that. The two improper priors
 are cut off: σ is uniform up to 10 sx, and log f up to 8. Coverage fixes the effect at 0.3, σ at
-6 sx, f at 2 and the scale of the pleiotropy at 1.5 sy, and uses the default priors. There are 30 SNPs.
+6 sx, f at 2 and the scale of the pleiotropy at 1.5 sy, and uses the default priors. There are
+30 SNPs.
 """
 
 import argparse
@@ -34,7 +35,11 @@ def replicates(name, count, rng, from_prior):
         f, share = np.exp(rng.uniform(0, 8, one)), rng.uniform(size=one)
         prior = rng.standard_normal if name == "pleiotropy_average" else rng.standard_cauchy
         tau = SCALE * np.abs(prior(one))
-    score, noise, intercept = rng.normal(size=each), rng.normal(size=each), rng.normal(0, SCALE, one)
+    score, noise, intercept = (
+        rng.normal(size=each),
+        rng.normal(size=each),
+        rng.normal(0, SCALE, one),
+    )
     gamma = sigma * score
 
     if name == "bayesian_egger":  # the regressions take the exposure effects as exact
@@ -66,12 +71,12 @@ def tenths(fits, truth):
     return np.bincount(ranks, minlength=10)
 
 
-def main(count):
+def main(names, count):
     print_header("Method", "Calibration p", "Coverage, from the prior", "Coverage, fixed", "Failed")
-    for seed, (name, option) in enumerate(OPTIONS.items()):
-        rng, method = np.random.default_rng(seed), mr.METHODS[name]
+    for name in names:
+        rng, method = np.random.default_rng(list(OPTIONS).index(name)), mr.METHODS[name]
         data, drawn = replicates(name, count, rng, from_prior=True)
-        informed = method(data, effect_sd=EFFECT_SD, **{option: SCALE})
+        informed = method(data, effect_sd=EFFECT_SD, **{OPTIONS[name]: SCALE})
         data, fixed = replicates(name, count, rng, from_prior=False)
         default = method(data)
         print_row(
@@ -86,4 +91,6 @@ def main(count):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--quick", action="store_true", help="200 replicates in place of 1,000")
-    main(200 if parser.parse_args().quick else 1000)
+    parser.add_argument("--only", nargs="+", choices=OPTIONS, default=OPTIONS)
+    arguments = parser.parse_args()
+    main(arguments.only, 200 if arguments.quick else 1000)

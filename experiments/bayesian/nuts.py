@@ -22,7 +22,14 @@ import mrjax as mr
 from experiments.benchmarks.data import simulate
 from experiments.markdown import print_header, print_row
 
-METHODS = ("bayesian_egger", "pleiotropy_average", "laplace", "spike_and_slab", "horseshoe", "horse")
+METHODS = (
+    "bayesian_egger",
+    "pleiotropy_average",
+    "laplace",
+    "spike_and_slab",
+    "horseshoe",
+    "horse",
+)
 CHAINS = 4
 
 

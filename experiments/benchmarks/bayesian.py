@@ -1,4 +1,4 @@
-"""The Bayesian estimators beside NumPyro's NUTS on the same models, and MR-Horse beside its own code.
+"""The Bayesian estimators beside NumPyro's NUTS on the same models; MR-Horse beside its own code.
 
 NUTS runs 4 chains of 500 + 1,000 draws, compiled beforehand. MR-Horse is not an R package: set
 MRHORSE to the path of its `mr_horse.R`, which needs R2jags.

@@ -1,4 +1,4 @@
-"""Profile: a test statistic over all effects, from a likelihood or a posterior, in place of Wald's."""
+"""Profile: a statistic over all effects, from a likelihood or a posterior, in place of Wald's."""
 
 from typing import NamedTuple
 

@@ -46,7 +46,7 @@ def posterior(fit: Estimate[Any], *, level: float = 0.95, ax: Axes | None = None
 
 
 def prior_curve(curve: PriorCurve, *, ax: Axes | None = None) -> Axes:
-    """The posterior mean and credible interval against the prior scale, from `mrjax.prior_curve`."""
+    """The posterior mean and credible interval against the prior scale."""
     if not isinstance(curve, PriorCurve):
         raise InputError("prior_curve plots the result of mrjax.prior_curve(data).")
     table = curve.table

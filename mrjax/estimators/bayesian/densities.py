@@ -62,7 +62,9 @@ def spike_and_slab(snps: Snps) -> Integrand:
 
     def density(tau: Array) -> Integral:
         slab = snps.variance + snps.used * tau[None] ** 2
-        odds = jnp.sqrt(slab / snps.variance) * jnp.exp(squares * (1 / slab - 1 / snps.variance) / 2)
+        odds = jnp.sqrt(slab / snps.variance) * jnp.exp(
+            squares * (1 / slab - 1 / snps.variance) / 2
+        )
 
         def given(share: Array) -> Integral:
             terms = share[None] + (1 - share[None]) * odds[..., None]

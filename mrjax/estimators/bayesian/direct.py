@@ -163,7 +163,7 @@ def _model(family: _Family, data: SummaryData, scale: Array) -> Likelihood:
 
 
 def _seeds(data: SummaryData, sigma: Array) -> Array:
-    """SNPs' ratios: the median by strength, quantiles by strength and by count, and the middle ones.
+    """SNPs' ratios: the median by strength, quantiles by strength and count, and the middle few.
 
     A mode away from the rest needs a cluster of SNPs, but near the middle one SNP can make its own.
     """

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mrjax.estimators.bayesian.nuisance import Integral
+from mrjax.estimators.bayesian.nuisance import Integral, mix
 
 _CORE = 4.0  # the axis is linear this far from the centre, and logarithmic beyond
 _PIECES = 16  # of an interval, on each of which the log density is taken as linear
@@ -59,10 +59,10 @@ def marginalise(
     highest, zero = seeds[0], seeds[2]
 
     def effect(x: Array) -> Array:
-        return centre + _CORE * jnp.sinh(x)
+        return centre + _CORE / 2 * (jnp.exp(x) - jnp.exp(-x))
 
     def log_speed(x: Array) -> Array:
-        return jnp.log(_CORE * jnp.cosh(x))
+        return jnp.log(_CORE / 2 * (jnp.exp(x) + jnp.exp(-x)))
 
     @jax.jit
     def evaluate(x: Array) -> Integral:
@@ -73,7 +73,9 @@ def marginalise(
         found = evaluate(x)
         new = (x, jax.lax.stop_gradient(found[0]), step)
         x, value, step = (
-            jnp.where(knots.x < x, old, jnp.where(_before(knots.x, -jnp.inf) < x, own, _before(old)))
+            jnp.where(
+                knots.x < x, old, jnp.where(_before(knots.x, -jnp.inf) < x, own, _before(old))
+            )
             for old, own in zip(knots[:3], new, strict=True)
         )
         return _Knots(x, value, step, *_most_in_doubt(x, value, zero)), found
@@ -98,7 +100,7 @@ def marginalise(
 
     def log_total(values: Array) -> tuple[Array, tuple[Array, Array, Array]]:
         edges, log_mass = _pieces(knots.x, values[knots.step])
-        total = jax.nn.logsumexp(log_mass)
+        total = mix(log_mass, None)[0]
         return total, (total, edges, log_mass)
 
     # A value's share of the integral is also its weight in any average.

@@ -94,8 +94,8 @@ def mix(log_weight: Array, quantities: Any) -> Integral:
     total = weight.sum(axis=-1)
 
     def mean(values: Array) -> Array:
-        own = tuple(range(values.ndim - weight.ndim))
-        return (values * jnp.expand_dims(weight, own)).sum(axis=-1) / jnp.expand_dims(total, own)
+        shares = jnp.expand_dims(weight / total[..., None], range(values.ndim - weight.ndim))
+        return (values * shares) @ jnp.ones(weight.shape[-1])  # XLA's sum of a short axis is slower
 
     return top + jnp.log(total), jax.tree.map(mean, quantities)
 

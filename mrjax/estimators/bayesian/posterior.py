@@ -18,7 +18,7 @@ from mrjax.core.options import Between
 from mrjax.core.profile import Profile
 from mrjax.core.tails import Z_95, log_p_value
 from mrjax.estimators.bayesian.marginal import Marginal, marginalise
-from mrjax.estimators.bayesian.nuisance import Integral
+from mrjax.estimators.bayesian.nuisance import Integral, mix
 from mrjax.estimators.mixtures.common import in_double_precision
 
 Scale = Annotated[float, Between(0, math.inf)]
@@ -124,7 +124,7 @@ def _summarise(found: Marginal, unit: Array) -> tuple[Array, Array, Posterior, P
     quantiles = jnp.concatenate([low[:-1], median[None], high[-2::-1]])
 
     sides = jnp.stack([middles < 0, middles > 0])
-    log_tails = jax.nn.logsumexp(jnp.where(sides, found.log_mass[None], -jnp.inf), axis=1)
+    log_tails = mix(jnp.where(sides, found.log_mass[None], -jnp.inf), None)[0]
     at_zero = _normal_score(jnp.minimum(log_tails.min() + math.log(2), 0)) ** 2
     values, sags = jnp.asarray(_SCORES**2), jnp.asarray(np.diff(_SCORES) ** 2)
     log_density, positive = found.log_density - jnp.log(unit), jnp.exp(jnp.minimum(log_tails[1], 0))

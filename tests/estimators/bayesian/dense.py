@@ -90,7 +90,9 @@ def direct(name, data, effects, scale, sigmas=14):
             slab = shares * pair_density(columns, effect, sigma, tau)[..., None]
             density = slab + (1 - shares) * pair_density(columns, effect, sigma, 0)[..., None]
             logs = np.log(density + 1e-300).sum(axis=0) + log_prior[:, None] + np.log(weights)
-            return logs.ravel() + np.log(np.hypot(sigma, sx.mean())), (slab / (density + 1e-300)).reshape(len(bx), -1)
+            return logs.ravel() + np.log(np.hypot(sigma, sx.mean())), (
+                slab / (density + 1e-300)
+            ).reshape(len(bx), -1)
         each = pair_density(columns, effect, sigma, t, correlations[:, None, None])
         each = np.tensordot(chances, each, 1)
         v = sy**2 + effect**2 / (1 / sigma**2 + 1 / sx**2)
