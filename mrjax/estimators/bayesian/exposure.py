@@ -13,6 +13,7 @@ from mrjax.estimators.bayesian.nuisance import Scales, rule
 _NODES = 24
 # Three nodes do while the doubt about σ moves θ by less than these shares of its SD and its size.
 _SHARE_OF_SD, _SHARE_OF_SIZE = 0.3, 0.03
+_ENOUGH_SNPS = 8  # with fewer, σ's posterior has tails that three nodes cannot follow
 
 
 def reliability(sigma: Array, sx: Array) -> Array:
@@ -57,9 +58,9 @@ class ExposureScale(NamedTuple):
         doubt = (bx * (high - low)) ** 2 / 12  # the variance of k bx
         information = data.sum((k * bx / sy) ** 2)
         square = effect**2 + 9 / information
-        is_sure = (data.sum(square * doubt / (sy**2 + square * k * sx**2)) < _SHARE_OF_SD**2) & (
-            data.sum(doubt / sy**2) < _SHARE_OF_SIZE**2 * information
-        )
+        is_sure = data.sum(square * doubt / (sy**2 + square * k * sx**2)) < _SHARE_OF_SD**2
+        is_sure &= data.sum(doubt / sy**2) < _SHARE_OF_SIZE**2 * information
+        is_sure &= data.n_snps >= _ENOUGH_SNPS
         few = jnp.pad(jnp.stack([self.few, self.few_weights]), ((0, 0), (0, _NODES - 3)))
         nodes, weights = jnp.where(is_sure, few, jnp.stack([self.many, self.many_weights]))
         return nodes, jnp.where(weights > 0, jnp.log(jnp.where(weights > 0, weights, 1)), -jnp.inf)
