@@ -5,7 +5,7 @@ SNPs are on the first axis and values of τ on the second. Constant factors are 
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -124,16 +124,19 @@ def _mills(x: Array) -> Array:
     """Φ(−x)/φ(x) for x ≥ 0, to ten digits, as a polynomial in 1/(x + 4)."""
     inverse = 1 / (x + _MILLS_SHIFT)
     u = 1 - 2 * _MILLS_SHIFT * inverse
-    return inverse * functools.reduce(lambda total, c: total * u + c, _mills_polynomial())
+    total = jnp.zeros_like(u)
+    for coefficient in _mills_polynomial():
+        total = total * u + coefficient
+    return inverse * total
 
 
 @functools.cache
 def _mills_polynomial() -> list[float]:
     from scipy.special import erfcx
 
-    def scaled(u: np.ndarray) -> np.ndarray:
+    def scaled(u: Any) -> Any:
         x = _MILLS_SHIFT * (1 + u) / (1 - u)
-        return np.asarray((x + _MILLS_SHIFT) * math.sqrt(math.pi / 2) * erfcx(x / math.sqrt(2)))
+        return (x + _MILLS_SHIFT) * math.sqrt(math.pi / 2) * erfcx(x / math.sqrt(2))
 
     series = np.polynomial.chebyshev.chebinterpolate(scaled, 14)
     return [float(c) for c in np.polynomial.chebyshev.cheb2poly(series)[::-1]]

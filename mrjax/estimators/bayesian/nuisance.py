@@ -40,7 +40,9 @@ class Scales(NamedTuple):
         room = 1 - bounded / self.large
         return bounded / room, jnp.log(span * (bounded + self.small) / room**2)
 
-    def integrate(self, integrand: Integrand, lanes: tuple[int, ...] = (), nodes: int = 24) -> Any:
+    def integrate(
+        self, integrand: Integrand, lanes: tuple[int, ...] = (), nodes: int = 24
+    ) -> Integral:
         """The integral over all scales."""
 
         def mapped(x: Array) -> Integral:

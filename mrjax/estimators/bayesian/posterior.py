@@ -136,7 +136,8 @@ def _normal_score(log_p: Array) -> Array:
     """The z with this two-sided log p-value, by Newton's method with a slope right to 6%."""
 
     def closer(_: int, z: Array) -> Array:
-        return z + 2 * (log_p_value(z) - log_p) / (z + jnp.sqrt(z**2 + 8 / math.pi))
+        excess: Array = log_p_value(z) - log_p
+        return z + 2 * excess / (z + jnp.sqrt(z**2 + 8 / math.pi))
 
     start = jax.lax.stop_gradient(jnp.sqrt(-2 * log_p))
     return jnp.asarray(jax.lax.fori_loop(0, 14, closer, start))
