@@ -19,17 +19,10 @@ from numpyro.infer.hmc import hmc
 from numpyro.infer.util import initialize_model
 
 import mrjax as mr
+from experiments.bayesian.calibration import OPTIONS
 from experiments.benchmarks.data import simulate
 from experiments.markdown import print_header, print_row
 
-METHODS = (
-    "bayesian_egger",
-    "pleiotropy_average",
-    "laplace",
-    "spike_and_slab",
-    "horseshoe",
-    "horse",
-)
 CHAINS = 4
 
 
@@ -121,7 +114,7 @@ def differences(fit, chains):
 def main(draws):
     data = simulate(30)
     print_header("Method", "Mean", "SD", "2.5%", "97.5%", "R-hat", "ESS", "Divergences")
-    for name in METHODS:
+    for name in OPTIONS:
         fit = mr.METHODS[name](data)
         chains = sampler(name, data, fit.details.priors, draws)(jax.random.key(0))
         cells = (f"{value:+.3f}" for value in differences(fit, chains))

@@ -13,19 +13,12 @@ from pathlib import Path
 import jax
 
 import mrjax as mr
+from experiments.bayesian.calibration import OPTIONS
 from experiments.benchmarks import measure
 from experiments.benchmarks.data import simulate
 from experiments.benchmarks.ratios import Row
 
 SNPS, SETS = 50, 100
-TITLES = {
-    "bayesian_egger": "Bayesian Egger",
-    "pleiotropy_average": "Pleiotropy average",
-    "laplace": "Laplace prior",
-    "spike_and_slab": "Spike and slab",
-    "horseshoe": "Horseshoe",
-    "horse": "MR-Horse",
-}
 
 
 @cache
@@ -47,12 +40,12 @@ def peer(name: str) -> tuple[str, float | None]:
 def row(name: str, sets: int | None) -> Row:
     data = simulate(SNPS, sets)
     first, warm = measure.first_and_warm(lambda: mr.METHODS[name](data), budget=0.3)
-    work = f"{TITLES[name]}, {SNPS} SNPs" + (f", per data set of {sets:,}" if sets else "")
+    work = f"`{name}`, {SNPS} SNPs" + (f", per data set of {sets:,}" if sets else "")
     title, seconds = peer(name)
     return Row(work, title, 20 if sets else 2, first, warm / (sets or 1), seconds)
 
 
 def jobs() -> Iterator[tuple[str, Callable[[], Row]]]:
-    for name in TITLES:
+    for name in OPTIONS:
         yield "bayesian", partial(row, name, None)
         yield "bayesian", partial(row, name, SETS)
