@@ -23,7 +23,7 @@ _MILLS_SHIFT = 4.0
 
 
 class Snps(NamedTuple):
-    """Columns for one θ and σ. An unused row has residual 0 and variance 1."""
+    """Columns for one θ and σ. An unused row has residual 0, variance 1 and no leak."""
 
     residual: Array  # e
     variance: Array  # v

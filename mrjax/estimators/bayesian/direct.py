@@ -134,7 +134,7 @@ def _model(family: _Family, data: SummaryData, scale: Array) -> Likelihood:
             used=used,
             score=k * bx / sigma,
             reliability=k,
-            leak=effect * sigma * (1 - k),
+            leak=jnp.where(used, effect * sigma * (1 - k), 0),
         )
         density = family.density(snps)
 
