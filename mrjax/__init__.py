@@ -15,6 +15,7 @@ from mrjax.analysis.mv_fit import MV_METHODS, mv_fit
 from mrjax.analysis.mv_study import MultiStudy, mv_study
 from mrjax.analysis.performance import compare_methods
 from mrjax.analysis.planning import SampleSize, power, sample_size
+from mrjax.analysis.prior_curve import prior_curve
 from mrjax.analysis.ranking import Ranking, rank_exposures
 from mrjax.analysis.raps_checks import inside_test, raps_leave_one_out, raps_modes, raps_residuals
 from mrjax.analysis.registry import LD_METHODS, METHODS
@@ -41,6 +42,8 @@ from mrjax.diagnostics.frequencies import compare_frequencies
 from mrjax.diagnostics.heterogeneity import cochran_q, rucker_q, snp_influence
 from mrjax.diagnostics.overlap import overlap_from_intercept, overlap_from_nulls
 from mrjax.diagnostics.strength import strength
+from mrjax.estimators.bayesian.direct import horse, horseshoe, laplace, spike_and_slab
+from mrjax.estimators.bayesian.regression import bayesian_egger, pleiotropy_average
 from mrjax.estimators.cause.cause import cause, cause_sensitivity
 from mrjax.estimators.cause.nuisance import CauseNuisance, cause_nuisance
 from mrjax.estimators.cause.result import Cause
@@ -138,6 +141,7 @@ __all__ = [
     "SummaryData",
     "aps",
     "batch",
+    "bayesian_egger",
     "bidirectional",
     "bidirectional_study",
     "cause",
@@ -169,9 +173,12 @@ __all__ = [
     "harmonise",
     "harmonise_genome_wide",
     "hetpen",
+    "horse",
+    "horseshoe",
     "influence",
     "inside_test",
     "ivw",
+    "laplace",
     "lasso",
     "late",
     "ld_likelihood",
@@ -208,10 +215,12 @@ __all__ = [
     "penalised_median",
     "perturb",
     "pivw",
+    "pleiotropy_average",
     "plots",
     "polygenic_score",
     "power",
     "presso",
+    "prior_curve",
     "profile_likelihood",
     "q_a",
     "radial_egger",
@@ -244,6 +253,7 @@ __all__ = [
     "simulation_study",
     "smallest_pleiotropy",
     "snp_influence",
+    "spike_and_slab",
     "stack",
     "steiger",
     "steiger_filter",

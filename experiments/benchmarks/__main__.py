@@ -9,6 +9,7 @@ from pathlib import Path
 import jax
 
 from experiments.benchmarks import (
+    bayesian,
     cause,
     genome_wide,
     growth,
@@ -38,6 +39,8 @@ PARTS += ("cause",)
 FAMILIES += (cause,)
 PARTS += ("lhc",)
 FAMILIES += (lhc,)
+PARTS += ("bayesian",)
+FAMILIES += (bayesian,)
 
 
 def duration(seconds: float) -> str:

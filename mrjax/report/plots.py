@@ -18,6 +18,7 @@ from mrjax.core.data import SummaryData, standard_size
 from mrjax.core.estimate import Status
 from mrjax.core.tails import Z_95
 from mrjax.estimators.cml import MAX_PATH_WORK, cml_path, log_sample_size
+from mrjax.report.bayesian_plots import posterior, prior_curve
 from mrjax.report.cause_plots import cause_posterior, cause_scatter
 from mrjax.report.drawing import (
     ACCENT,
@@ -77,7 +78,9 @@ __all__ = [
     "modal",
     "model_fit",
     "mv_forest",
+    "posterior",
     "power_curve",
+    "prior_curve",
     "prior_sensitivity",
     "radial",
     "raps_leave_one_out",
