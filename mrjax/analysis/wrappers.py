@@ -136,6 +136,8 @@ def _with_options(function: Estimator, given: Options) -> tuple[Estimator, Optio
     """A partial's function, and all its options, checked now: a program sees only tracers."""
     inner, options = unwrap(function, given)
     kinds = {name: p.annotation for name, p in inspect.signature(inner).parameters.items()}
+    if list(kinds)[1:2] == ["data"] or list(kinds)[:1] == ["beta"]:
+        raise InputError(f"{label_of(inner)} is a score: give mrjax.m_estimator(score) instead.")
     return inner, {name: checked(name, kinds.get(name), value) for name, value in options.items()}
 
 

@@ -101,6 +101,7 @@ def describe(method: Callable[..., Any], name: str, options: Iterable[inspect.Pa
     data = inspect.Parameter("data", inspect.Parameter.POSITIONAL_OR_KEYWORD)
     vars(method)["__signature__"] = inspect.Signature([data, *options])
     method.__name__ = method.__qualname__ = name
+    method.__module__ = "__main__"  # mrjax's own functions are cached on disk by name
 
 
 def require_data(data: SummaryData, caller: str, ld: LDUse = "refused", matrix: Any = None) -> None:
@@ -151,7 +152,11 @@ def _admit(
         for column in effects
     ]
     ld = None if data.ld is None else restricted(data.ld.astype(clean[0].dtype), mask)
-    fields = (*clean, data.n_exposure, data.n_outcome, mask, ld)
+    sizes = [
+        jnp.where(mask, n, n[first]) if n is not None and n.ndim else n
+        for n in (data.n_exposure, data.n_outcome)
+    ]
+    fields = (*clean, *sizes, mask, ld)
     return SummaryData.tree_unflatten(None, fields), n_snps, status
 
 

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from enum import IntEnum
+from enum import IntEnum, unique
 from functools import partial, reduce
 from typing import Any, Generic, TypeVar
 
@@ -23,6 +23,7 @@ Details = TypeVar("Details", covariant=True)
 NUMBERS = ("beta", "se", "ci_low", "ci_high", "p_value", "neg_log10_p")
 
 
+@unique
 class Status(IntEnum):
     """How a fit ended. Anything but OK comes with NaN for the results."""
 
@@ -40,6 +41,7 @@ class Status(IntEnum):
     NOT_BINARY = 11
     PRESELECTED = 12
     NO_ROOT = 18
+    USES_MASKED_ROWS = 19
 
     @property
     def words(self) -> str:
@@ -57,7 +59,9 @@ def first_failure(*statuses: Array | int) -> Array:
 
 def in_words(statuses: Any) -> Any:
     """An array of each status's words."""
-    return np.array([_WORDS[status] for status in Status], object)[np.asarray(statuses)]
+    words = np.empty(max(Status) + 1, object)
+    words[list(_WORDS)] = list(_WORDS.values())
+    return words[np.asarray(statuses)]
 
 
 _WORDS = {
@@ -75,6 +79,7 @@ _WORDS = {
     Status.NOT_BINARY: "the instrument and the exposure must both be coded 0 or 1",
     Status.PRESELECTED: "every SNP is already significant; give those of any exposure p-value",
     Status.NO_ROOT: "no smooth root or peak at any finite effect: check for NaN, jumps and signs",
+    Status.USES_MASKED_ROWS: "masked rows enter a sum or median: use data.sum or data.included",
 }
 
 

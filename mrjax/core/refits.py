@@ -19,7 +19,8 @@ from mrjax.core.contract import conclude
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status
 from mrjax.core.multi import MultiData
-from mrjax.core.options import Options
+from mrjax.core.options import Options, unwrap
+from mrjax.core.tracing import tracing
 
 # From a variant's number, the data, the estimator's options and any further arrays, to the data
 # and options of that variant.
@@ -54,6 +55,18 @@ def without_rows(
     return refit(estimator, data, options, _without, rows)
 
 
+def checked_fit(estimator: Callable[..., Any], data: Any, options: Options) -> Estimate[None]:
+    """Any function's fit inside a compiled program: no details, and a status if it is NaN."""
+    name = getattr(unwrap(estimator, {})[0], "__name__", "the estimator")
+    with tracing(name):
+        fit = estimator(data, **options)
+    if not isinstance(fit, Estimate):
+        raise InputError(f"{name} must return an mrjax.Estimate.")
+    slim = dataclasses.replace(fit, details=None)
+    concluded: Estimate[None] = conclude(slim, data.n_snps, jnp.array(Status.OK.value))
+    return concluded
+
+
 def _without(row: Array, data: Any, options: Options, _: None) -> tuple[Any, Options]:
     return data.replace(mask=data.included & (jnp.arange(data.shape[0]) != row)), options
 
@@ -63,13 +76,7 @@ def _refit_one(
 ) -> Estimate[None]:
     @partial(jax.checkpoint, prevent_cse=False)
     def run(number: Array) -> Estimate[None]:
-        varied, own = _variant(number, data, options, _arrays)
-        fit = _estimator(varied, **own)
-        if not isinstance(fit, Estimate):
-            raise InputError(f"The estimator must return an Estimate, not a {type(fit).__name__}.")
-        slim = dataclasses.replace(fit, details=None)
-        concluded: Estimate[None] = conclude(slim, varied.n_snps, jnp.array(Status.OK.value))
-        return concluded
+        return checked_fit(_estimator, *_variant(number, data, options, _arrays))
 
     fit: Estimate[None] = run(number)
     return fit

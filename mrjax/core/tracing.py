@@ -29,6 +29,15 @@ _REMEDIES: dict[type[Exception], str] = {
         "Leave it an array, and use jax.numpy, as in jnp.log for math.log."
     ),
 }
+_REMEDIES_BY_TEXT = {
+    "immutable": "it assigns into an array. Use jnp.where(condition, new, old) or x.at[i].set(v).",
+    "scalar-output": "jax.grad needs a single number. For each SNP's slope, use jax.jacfwd.",
+    "'SummaryData' object": (
+        "the data are a SummaryData, not a table. Use bx, sx, by, sy = data.effects, or "
+        "data.beta_exposure, data.se_exposure, data.beta_outcome and data.se_outcome."
+    ),
+}
+_LIBRARIES = {"site-packages", "dist-packages"}
 
 
 @contextmanager
@@ -36,7 +45,7 @@ def tracing(what: str) -> Iterator[None]:
     """Around a call of the user's function, which `what` names."""
     try:
         yield
-    except (TypeError, IndexError, ValueError) as error:
+    except (TypeError, IndexError, ValueError, AttributeError) as error:
         if isinstance(error, InputError) or (remedy := _remedy(error)) is None:
             raise
         raise InputError(f"JAX cannot trace {what}{_place(error)}: {remedy}") from error
@@ -46,13 +55,14 @@ def _remedy(error: BaseException) -> str | None:
     for kind, remedy in _REMEDIES.items():
         if isinstance(error, kind):
             return remedy
-    if "immutable" in str(error):
-        return "it assigns into an array. Use jnp.where(condition, new, old) or x.at[i].set(new)."
+    for text, remedy in _REMEDIES_BY_TEXT.items():
+        if text in str(error):
+            return remedy
     return None if error.__cause__ is None else _remedy(error.__cause__)
 
 
 def _place(error: Exception) -> str:
     """The last line of the user's own code that ran."""
     frames = traceback.extract_tb(error.__traceback__)[1:]
-    own = [frame for frame in frames if "site-packages" not in Path(frame.filename).parts]
+    own = [frame for frame in frames if _LIBRARIES.isdisjoint(Path(frame.filename).parts)]
     return f" (line {own[-1].lineno}{own[-1].line and ': '}{own[-1].line})" if own else ""

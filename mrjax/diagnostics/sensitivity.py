@@ -36,7 +36,11 @@ def derivatives(numbers: Numbers, data: SummaryData) -> Array:
 def refits(
     numbers: Numbers, data: SummaryData, masks: Array, outcomes: Array, count: Array
 ) -> Array:
-    """`numbers` with each of the first `count` rows of `masks` and of outcome effects; then NaN."""
+    """`numbers` with each of the first `count` rows of `masks` and of outcome effects; then NaN.
+
+    Unlike in `core.refits`, `count` is traced: a search that asks for one refit and then for a
+    hundred compiles one program, and pays only for those it asks for.
+    """
 
     @jax.jit  # traced once, for its shape and for the loop
     def one(mask: Array, outcome: Array) -> Array:

@@ -1,6 +1,7 @@
 """Perturbation, bootstrap, jackknife and leave-one-out, around a plain function and a built-in."""
 
 import re
+import sys
 from functools import partial
 
 import jax
@@ -104,6 +105,13 @@ def test_a_batch_has_gradients_and_its_failures_stay_apart():
     assert_allclose([in_scale, member(fits).se], JACKKNIFE(DATA).se)
 
 
+def test_a_registered_wrapper_is_not_cached_on_disk_by_its_name(monkeypatch):
+    monkeypatch.setitem(mr.METHODS, "mine", JACKKNIFE)
+    monkeypatch.setattr(sys.modules["mrjax.analysis.fit"], "persistent", None)
+
+    assert mr.fit(DATA, "mine")["se"][0] == JACKKNIFE(DATA).se
+
+
 def test_not_even_a_gradient_holds_snps_squared():
     data, jackknife = simulate(0, 5000), mr.with_jackknife(mr.divw)
     gradient = jax.grad(lambda by: jackknife(data.replace(beta_outcome=by)).se)
@@ -120,7 +128,9 @@ def test_not_even_a_gradient_holds_snps_squared():
         (lambda: mr.with_jackknife("ivv"), "no method 'ivv'"),
         (lambda: mr.leave_one_out(DATA, mr.ivw), "estimator comes first"),
         (lambda: mr.leave_one_out(mr.raps, DATA, overlap=2.0), "below 1"),
-        (lambda: mr.with_jackknife(mr.cochran_q)(DATA), "must return an Estimate"),
+        (lambda: mr.with_jackknife(mr.cochran_q)(DATA), "must return an mrjax.Estimate"),
+        (lambda: mr.leave_one_out(lambda d: np.tanh(d.mask), DATA), "np.tanh.*Use jax.numpy"),
+        (lambda: mr.with_jackknife(lambda beta, data: 0), r"m_estimator\(score\)"),
         (lambda: JACKKNIFE(DATA, ld=np.eye(SIZE)), "independent SNPs"),
         (lambda: mr.leave_one_out(mr.ivw, simulate(0, 60_000)), "limited to 50,000"),
     ],

@@ -1,6 +1,7 @@
 """Estimators made from a user's score or log-likelihood."""
 
 import math
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -80,6 +81,39 @@ def test_a_score_with_no_root_or_no_slope_fails_and_says_so(part):
 
     assert fit.status == mr.Status.NO_ROOT
     assert np.isnan(fit.beta)
+    assert fit.to_frame()["status"].item().startswith("no smooth root")
+
+
+@pytest.mark.parametrize("slope", [0, 0.3, 1, -1])
+def test_snps_exactly_on_a_line_give_its_slope(slope):
+    fit = weighted(DATA.replace(beta_outcome=slope * DATA.beta_exposure))
+
+    assert_allclose([fit.status, fit.beta, fit.se], [0, slope, 0], atol=1e-14)
+
+
+def test_a_peak_that_rests_on_one_snp_is_not_identified():
+    data = padded(mr.SummaryData([1.0, 1, 1], 0.01, [1.0, 2, 3], 0.01, 1e5, 1e5), SIZE)
+
+    assert kernel(data, width=3.0, trim=1.0).status == mr.Status.NOT_IDENTIFIED
+
+
+def test_masked_rows_reach_no_gradient_and_no_scale_unnoticed():
+    @mr.m_estimator
+    def scaled(beta, data, counted):
+        t = (data.beta_outcome - beta * data.beta_exposure) / data.se_outcome
+        scale = jnp.sqrt((counted * t**2).sum() / counted.sum())
+        return jnp.tanh(t / scale) * data.beta_exposure * data.n_outcome * data.mask
+
+    @jax.jit
+    @partial(jax.grad, has_aux=True)
+    def slopes(by, counted):
+        fit = scaled(DATA.replace(beta_outcome=by), counted=counted)
+        return fit.beta, fit
+
+    gradient, fit = slopes(DATA.beta_outcome, np.array(DATA.mask, float))
+
+    assert_allclose(gradient[:25] @ DATA.beta_outcome[:25], fit.beta, equal_nan=False)
+    assert slopes(DATA.beta_outcome, np.ones(SIZE))[1].status == mr.Status.USES_MASKED_ROWS
 
 
 @pytest.mark.parametrize(
@@ -197,6 +231,9 @@ def assigning(beta, data):
         (lambda b, d: d.beta_outcome - float(b), "Leave it an array"),
         (lambda b, d: d.beta_outcome - math.exp(b), "math module"),
         (lambda b, d: d.beta_outcome[d.beta_outcome > b], "Keep every row"),
+        (jax.grad(lambda b, d: d.beta_outcome * b), "use jax.jacfwd"),
+        (lambda b, d: d.by - b, "data.effects"),
+        (lambda b, d: d["beta_outcome"] - b, "not a table"),
         (assigning, "assigns into an array"),
         (lambda b, d, k: d.beta_outcome - b * k, "needs a value for 'k'"),
     ],

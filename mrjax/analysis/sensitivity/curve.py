@@ -48,7 +48,7 @@ def sensitivity_curve(estimator: Choice, data: Source, **options: Any) -> pd.Dat
         subject.check(**{name: values[0]})
         traced, static = subject.split_options()
         arguments = (subject.function, static, name, subject.fields, traced, np.array(values))
-        with contextlib.suppress(TypeError):  # the function needs the value itself, as to branch
+        with contextlib.suppress(TypeError, InputError):  # it needs the value itself, to branch
             rows, slopes = map(np.asarray, _sweep(*arguments))
     if rows is None or slopes is None:
         if len(values) > _MAX_PROGRAMS:

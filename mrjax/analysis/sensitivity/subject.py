@@ -16,11 +16,11 @@ from mrjax.analysis.fit import Choice, as_data, in_standard_size, label_of
 from mrjax.analysis.registry import LD_METHODS, METHODS, Estimator, registry_name
 from mrjax.core.cache import persistent
 from mrjax.core.checks import EFFECTS, InputError
-from mrjax.core.contract import conclude
 from mrjax.core.data import SummaryData, pad
-from mrjax.core.estimate import NUMBERS, Estimate, Status, in_words
+from mrjax.core.estimate import NUMBERS, Status, in_words
 from mrjax.core.frames import snp_names
 from mrjax.core.options import Static, split_options, unwrap
+from mrjax.core.refits import checked_fit
 from mrjax.core.resampling import as_key
 from mrjax.diagnostics import sensitivity
 
@@ -99,14 +99,10 @@ class Subject:
     def check(self, **changes: Any) -> None:
         """Refuse bad options, which a program sees only as tracers, and untraceable functions."""
         options = self.options | changes
-        try:
-            fit = jax.eval_shape(lambda f: self.function(SummaryData(**f), **options), self.fields)
-        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
-            raise InputError(
-                f"{self.method} cannot be traced by JAX, so it has no gradients. Write it with "
-                "jax.numpy, using jnp.where in place of `if` and of indexing by a mask."
-            ) from error
-        if not isinstance(fit, Estimate) or np.shape(fit.beta):
+        fit = jax.eval_shape(
+            lambda fields: checked_fit(self.function, SummaryData(**fields), options), self.fields
+        )
+        if np.shape(fit.beta):
             raise InputError(f"{self.method} must return an mrjax.Estimate of one effect.")
 
     def attempt(self) -> Fits:
@@ -179,7 +175,7 @@ def summary(
     function: Estimator, options: dict[str, Any], coverage: Any, data: SummaryData
 ) -> Array:
     """The fields of `Fits`."""
-    fit = conclude(function(data, **options), data.n_snps, jnp.array(Status.OK.value))
+    fit = checked_fit(function, data, options)
     return jnp.array([*fit.numbers(coverage), fit.n_snps, fit.status], float)
 
 

@@ -23,6 +23,7 @@ _NUDGE = 0.02
 _RESIDUALS = np.array([16, 5, 2, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 20])  # where a score's shape is seen
 _MONOTONE_STRIDE = 2.0
 _OFF_ROOT = 0.01  # a Newton step this long from a supposed root shows that the score jumps there
+_FILLINGS = np.array([0.1, 10, -10])  # factors for masked rows, which must change no score
 
 
 class _Attempt(NamedTuple):
@@ -147,7 +148,8 @@ class Equations(NamedTuple):
         """Each parameter's sandwich SE, beta's SE from the slope alone, and a status.
 
         In a `small_sample`, each SNP's scores meet the slope of the other SNPs alone. A score that
-        jumps over zero has no slope there to give a standard error.
+        jumps over zero has no slope there to give a standard error, and one that gives weight to a
+        single SNP has no variance. SNPs exactly on a line have an error the size of rounding.
         """
         slope, totals = jax.jacfwd(lambda x: (self.totals(x),) * 2, has_aux=True)(x)
         inverse, rates = invert(-slope), self.coordinates.rates(x)
@@ -159,7 +161,33 @@ class Equations(NamedTuple):
         if small_sample:
             own = jax.vmap(invert)(jax.jacfwd(terms)(x) - slope[None])
         variance = ((own * terms(x)[:, None]).sum(axis=2) ** 2).sum(axis=0)
+        precision = float(np.finfo(x.dtype).eps)
+        variance = variance.at[0].set(jnp.maximum(variance[0], precision**2))
         units = jnp.abs(jnp.stack(rates))
         errors = units * jnp.sqrt(jnp.where(variance > 0, variance, 1)) * (variance > 0)
         is_root = (slope[0, 0] < 0) & (jnp.abs((inverse[0] * totals).sum()) < _OFF_ROOT)
-        return errors, units[0] * jnp.sqrt(jnp.abs(inverse[0, 0])), Status.NO_ROOT.unless(is_root)
+        value, fall = jax.jvp(lambda u: self.terms([u, *x[1:]])[0], (x[0],), (jnp.ones_like(x[0]),))
+        weight = jnp.abs(value) + jnp.abs(fall)
+        status = first_failure(
+            Status.NO_ROOT.unless(is_root),
+            Status.NOT_IDENTIFIED.unless((weight > precision**0.75 * weight.max()).sum() > 1),
+        )
+        return errors, units[0] * jnp.sqrt(jnp.abs(inverse[0, 0])), status
+
+    def masking(self, x: Array) -> Array:
+        """A failure if masked rows enter the scores of others, as they do through `jnp.median`."""
+        bx, sx, by, sy = self.data.effects
+
+        def filled(factor: Array) -> Array:
+            factor = jnp.where(self.data.included, 1, factor)
+            data = self.data.replace(
+                beta_exposure=bx * jnp.abs(factor),
+                se_exposure=sx / jnp.abs(factor),
+                beta_outcome=by * factor,
+                se_outcome=sy / jnp.abs(factor),
+            )
+            return jnp.stack(self._replace(data=data).terms(x), axis=1)
+
+        terms = jax.vmap(filled)(_FILLINGS.astype(x.dtype))
+        change, size = jnp.ptp(terms, axis=0).sum(axis=0), jnp.abs(terms[0]).sum(axis=0)
+        return Status.USES_MASKED_ROWS.unless(~(change > 1e-4 * size).any())

@@ -109,7 +109,6 @@ def _made(fit: Made, terms: Terms, kinds: dict[str, Kind], needs_ratios: bool) -
         return fit(terms, data, Coordinates.of(data, list(kinds.values())), options, small_sample)
 
     describe(method, terms.name, [*terms.options(), _SMALL_SAMPLE])
-    method.__module__ = getattr(terms.function, "__module__", __name__)
     method.__doc__ = terms.function.__doc__
     return estimator(min_snps=2 + len(kinds), needs_ratios=needs_ratios)(method)
 
@@ -182,12 +181,12 @@ def _estimate(
     terms: Terms, equations: Equations, x: Array, solved: Array, small_sample: bool
 ) -> tuple[Estimate[ScoreDetails], Array]:
     values, n_snps = equations.coordinates.values(x), equations.data.n_snps
-    errors, information_se, has_slope = equations.standard_errors(x, small_sample)
+    errors, information_se, has_errors = equations.standard_errors(x, small_sample)
     df = (n_snps - len(x)).astype(x.dtype) if small_sample else None
     nuisance = {
         name: Estimate(values[place], errors[place], n_snps, None, df=df)
         for place, name in enumerate(terms.nuisance, 1)
     }
-    status = first_failure(solved, has_slope)
+    status = first_failure(equations.masking(x), solved, has_errors)
     fit = Estimate(values[0], errors[0], n_snps, ScoreDetails(nuisance), status, df)
     return fit, information_se
