@@ -1,5 +1,6 @@
 """A user's estimating equations: their best root and their sandwich variance."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
@@ -23,7 +24,8 @@ _NUDGE = 0.02
 _RESIDUALS = np.array([16, 5, 2, 1, 1 / 2, 1 / 4, 1 / 8, 1 / 20])  # where a score's shape is seen
 _MONOTONE_STRIDE = 2.0
 _OFF_ROOT = 0.01  # a Newton step this long from a supposed root shows that the score jumps there
-_FILLINGS = np.array([0.1, 10, -10])  # factors for masked rows, which must change no score
+_FILLINGS = (0.1, 10.0, -10.0)  # factors for masked rows, which must change no score
+_ACROSS_ROWS = re.compile(r"\b(reduce_|sort|dot_general|cum)")  # operations that combine SNPs
 
 
 class _Attempt(NamedTuple):
@@ -154,20 +156,20 @@ class Equations(NamedTuple):
         slope, totals = jax.jacfwd(lambda x: (self.totals(x),) * 2, has_aux=True)(x)
         inverse, rates = invert(-slope), self.coordinates.rates(x)
 
-        def terms(x: Array) -> Array:
+        def terms(x: Array | Sequence[Array]) -> Array:
             return jnp.stack(self.terms(x, rates), axis=1)
 
+        values, falls = jax.jvp(lambda at: terms([at, *x[1:]]), (x[0],), (jnp.ones_like(x[0]),))
         own = inverse[None]
         if small_sample:
             own = jax.vmap(invert)(jax.jacfwd(terms)(x) - slope[None])
-        variance = ((own * terms(x)[:, None]).sum(axis=2) ** 2).sum(axis=0)
+        variance = ((own * values[:, None]).sum(axis=2) ** 2).sum(axis=0)
         precision = float(np.finfo(x.dtype).eps)
         variance = variance.at[0].set(jnp.maximum(variance[0], precision**2))
         units = jnp.abs(jnp.stack(rates))
         errors = units * jnp.sqrt(jnp.where(variance > 0, variance, 1)) * (variance > 0)
         is_root = (slope[0, 0] < 0) & (jnp.abs((inverse[0] * totals).sum()) < _OFF_ROOT)
-        value, fall = jax.jvp(lambda u: self.terms([u, *x[1:]])[0], (x[0],), (jnp.ones_like(x[0]),))
-        weight = jnp.abs(value) + jnp.abs(fall)
+        weight = jnp.abs(values[:, 0]) + jnp.abs(falls[:, 0])
         status = first_failure(
             Status.NO_ROOT.unless(is_root),
             Status.NOT_IDENTIFIED.unless((weight > precision**0.75 * weight.max()).sum() > 1),
@@ -176,6 +178,8 @@ class Equations(NamedTuple):
 
     def masking(self, x: Array) -> Array:
         """A failure if masked rows enter the scores of others, as they do through `jnp.median`."""
+        if not _ACROSS_ROWS.search(str(jax.make_jaxpr(self.terms)(x))):
+            return jnp.array(Status.OK.value)
         bx, sx, by, sy = self.data.effects
 
         def filled(factor: Array) -> Array:
@@ -188,6 +192,6 @@ class Equations(NamedTuple):
             )
             return jnp.stack(self._replace(data=data).terms(x), axis=1)
 
-        terms = jax.vmap(filled)(_FILLINGS.astype(x.dtype))
+        terms = jax.vmap(filled)(jnp.array(_FILLINGS, x.dtype))
         change, size = jnp.ptp(terms, axis=0).sum(axis=0), jnp.abs(terms[0]).sum(axis=0)
         return Status.USES_MASKED_ROWS.unless(~(change > 1e-4 * size).any())
