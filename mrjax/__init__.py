@@ -13,6 +13,9 @@ from mrjax.analysis.mv_study import MultiStudy, mv_study
 from mrjax.analysis.ranking import Ranking, rank_exposures
 from mrjax.analysis.raps_checks import inside_test, raps_leave_one_out, raps_modes, raps_residuals
 from mrjax.analysis.registry import LD_METHODS, METHODS
+from mrjax.analysis.scans.matrices import TraitMatrix
+from mrjax.analysis.scans.results import read_scan
+from mrjax.analysis.scans.scan import scan
 from mrjax.analysis.simulation import simulation_study
 from mrjax.analysis.strata import strength_strata
 from mrjax.analysis.study import Study, bidirectional_study, study
@@ -104,6 +107,7 @@ __all__ = [
     "Status",
     "Study",
     "SummaryData",
+    "TraitMatrix",
     "aps",
     "batch",
     "bidirectional",
@@ -174,6 +178,7 @@ __all__ = [
     "raps_residuals",
     "read_gwas",
     "read_harmonised",
+    "read_scan",
     "rivw",
     "robust_egger",
     "robust_ivw",
@@ -181,6 +186,7 @@ __all__ = [
     "rucker_q",
     "save_mv_study",
     "save_study",
+    "scan",
     "score_iv",
     "select_instruments",
     "simex_egger",

@@ -74,7 +74,7 @@ def fit(
             words = Status(int(status)).words
         except Exception as error:  # one method's failure must not cost the others their results
             numbers, n_snps = [math.nan] * len(NUMBERS), compact["mask"].sum()
-            words = str(error) if isinstance(error, InputError) else repr(error)
+            words = failure_in_words(error)
         columns = dict(zip(NUMBERS, map(float, numbers), strict=True))
         return {"n_snps": int(n_snps), **columns, "status": words}
 
@@ -117,10 +117,19 @@ def label_of(method: Choice) -> str:
     return getattr(method, "__name__", repr(method)) if callable(method) else method
 
 
+def failure_in_words(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError) else repr(error)
+
+
+def concluded(method: Estimator, data: SummaryData, seed: Any) -> Any:
+    """The method's fit, with the seed if it takes one. A user's NaN is no success."""
+    fit = method(data, **({"key": as_key(seed)} if takes_key(method) else {}))
+    return conclude(fit, data.n_snps, jnp.array(Status.OK.value))
+
+
 def _summarise(method: Estimator, data: SummaryData, seed: Any) -> tuple[Any, Any, Any]:
     """The numbers of one row of the table, the SNP count and the status."""
-    fit = method(data, **({"key": as_key(seed)} if takes_key(method) else {}))
-    fit = conclude(fit, data.n_snps, jnp.array(Status.OK.value))  # a user's NaN is no success
+    fit = concluded(method, data, seed)
     return numbers_of(fit), fit.n_snps, fit.status
 
 

@@ -25,7 +25,7 @@ from mrjax.core.options import Level, checked, unwrap
 from mrjax.estimators.direction.instruments import choose_instruments as split_by_direction
 from mrjax.gwas.fates import DataWarning, Fate, warn_of
 from mrjax.gwas.instruments import Instruments, Rules, choose_instruments
-from mrjax.gwas.panel import PanelSource
+from mrjax.gwas.panel import Panel, PanelSource
 from mrjax.gwas.reading import Gwas, Source
 from mrjax.gwas.region import CLUMP_R2, Region, choose_in_region
 
@@ -80,18 +80,13 @@ def study(
     methods, labels = _checked(defaults if methods is None else methods, METHODS | LD_METHODS)
     rules = rules if region is None else {"clump_r2": CLUMP_R2} | rules | {"proxies": False}
     seed, chosen_by = checked("seed", Seed, seed), Rules(**rules, both_directions=False)
-    _refuse_preselected_rivw(methods, chosen_by, on_exposure=selection is None)
+    refuse_preselected_rivw(methods, chosen_by, on_exposure=selection is None)
     names, binary = (exposure_name, outcome_name), (None, binary_outcome)
     settings = {"methods": labels, **asdict(chosen_by)}
     if region is None:
         chosen = choose_instruments(exposure, outcome, selection, ld, chosen_by)
         traits, used = _traits(chosen, names, binary), _used(chosen.variants)
-        if chosen.panel is not None and chosen_by.clump_r2 > CLUMP_R2:
-            chosen.notes.append(
-                f"Clumping to r² < {chosen_by.clump_r2:g} leaves correlated instruments, but the "
-                "methods take them as independent, so intervals are too narrow. Lower --clump-r2, "
-                "or use --region, which allows for LD."
-            )
+        chosen.notes.extend(note_loose_clumping(chosen.panel, chosen_by))
         results = _noting_exclusions(lambda: fit(used, methods, seed), chosen.notes)
         return _complete(results, {"forward": used}, chosen, traits, seed, settings)
 
@@ -130,7 +125,7 @@ def bidirectional_study(
     methods, labels = _checked(methods, DIRECTION_METHODS | METHODS)
     seed, level = checked("seed", Seed, seed), checked("level", Level, level)
     chosen_by = Rules(**(rules | {"proxies": False}), both_directions=True)
-    _refuse_preselected_rivw(methods, chosen_by, on_exposure=True)
+    refuse_preselected_rivw(methods, chosen_by, on_exposure=True)
     chosen = choose_instruments(exposure, outcome, None, ld, chosen_by)
     traits = _traits(chosen, (exposure_name, outcome_name), (binary_exposure, binary_outcome))
     used, threshold = _used(chosen.variants), chosen_by.p_threshold
@@ -165,7 +160,7 @@ def _checked(methods: Choices, known: Collection[str]) -> tuple[Choices, list[st
     return methods if isinstance(methods, Mapping) else chosen, list(labels)
 
 
-def _refuse_preselected_rivw(methods: Choices, rules: Rules, *, on_exposure: bool) -> None:
+def refuse_preselected_rivw(methods: Choices, rules: Rules, *, on_exposure: bool) -> None:
     """A cutoff of 0.05 or looser removes almost no SNP that RIVW's own selection would take."""
     chosen = [METHODS.get(m, m) for _, m in labelled(methods, ALL_METHODS)]
     has_rivw = any(unwrap(method, {})[0] is METHODS["rivw"] for method in chosen)
@@ -175,6 +170,21 @@ def _refuse_preselected_rivw(methods: Choices, rules: Rules, *, on_exposure: boo
             "chosen or clumped by their exposure p-values. Prune them without regard to p, declare "
             "them independent, and set the p-value threshold to 0.05 or more."
         )
+
+
+def note_loose_clumping(panel: Panel | None, rules: Rules) -> list[str]:
+    if panel is None or rules.clump_r2 <= CLUMP_R2:
+        return []
+    return [
+        f"Clumping to r² < {rules.clump_r2:g} leaves correlated instruments, but the methods take "
+        "them as independent, so intervals are too narrow. Lower --clump-r2, or use `mrjax run` "
+        "with --region, which allows for LD."
+    ]
+
+
+def file_stem(path: object) -> str:
+    """A file's name without its format and compression."""
+    return Path(_FILE_ENDINGS.sub("", str(path))).stem
 
 
 def _used(variants: pd.DataFrame) -> pd.DataFrame:
@@ -207,7 +217,7 @@ def _traits(
                 f"Leave out --binary-{role}."
             )
         is_frame = isinstance(source, pd.DataFrame)
-        stem = role if is_frame else Path(_FILE_ENDINGS.sub("", str(source))).stem
+        stem = role if is_frame else file_stem(source)
         traits[role] = {
             "name": name or (facts.trait if facts.trait not in _TRAITS else None) or stem,
             "log_odds": _are_log_odds(chosen, role, is_binary),

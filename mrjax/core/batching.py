@@ -97,10 +97,10 @@ def spread(
 
     devices = jax.local_devices()
     workers = count_cores() if on_cpu() else len(devices)
-    tasks = workers * _divide_up(count, workers * chunk_size * _MAX_CHUNKS_PER_TASK)
-    length = _divide_up(count, tasks)
-    chunk_size = _divide_up(length, _divide_up(length, chunk_size))
-    length = min(count, chunk_size * _divide_up(length, chunk_size))
+    tasks = workers * divide_up(count, workers * chunk_size * _MAX_CHUNKS_PER_TASK)
+    length = divide_up(count, tasks)
+    chunk_size = divide_up(length, divide_up(length, chunk_size))
+    length = min(count, chunk_size * divide_up(length, chunk_size))
     members = jax.tree.map(lambda leaf: leaf if _is_key(leaf) else np.asarray(leaf), members)
 
     def run(start: int) -> Any:
@@ -170,14 +170,14 @@ def _map_chunks(
 
     count = members[0].shape[0]
     if count % chunk_size:  # repeat the last member rather than compile a second, shorter chunk
-        rows = np.minimum(np.arange(chunk_size * _divide_up(count, chunk_size)), count - 1)
+        rows = np.minimum(np.arange(chunk_size * divide_up(count, chunk_size)), count - 1)
         members = jax.tree.map(lambda leaf: leaf[rows], members)
     # XLA's sums are several times slower beside a batch axis of length 1 than with none.
     results = jax.lax.map(one, members, batch_size=chunk_size if chunk_size > 1 else None)
     return jax.tree.map(lambda leaf: leaf[:count], results)
 
 
-def _divide_up(total: int, part: int) -> int:
+def divide_up(total: int, part: int) -> int:
     return -(-total // part)
 
 

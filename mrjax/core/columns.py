@@ -21,7 +21,7 @@ NAMES = {
     "exposure_id": ("id.exposure",),
     "outcome_id": ("id.outcome",),
 }
-_LABELS = ("snp", "exposure", "outcome", "exposure_id", "outcome_id")
+LABELS = ("snp", "exposure", "outcome", "exposure_id", "outcome_id")
 
 
 def _plain(name: Hashable) -> str:
@@ -55,7 +55,7 @@ def find_columns(header: Iterable[Hashable], written: Iterable[Hashable] = ()) -
             "rename the columns that hold them."
         )
     for field, places in matches.items():
-        if len(places) > 1 and field not in _LABELS:
+        if len(places) > 1 and field not in LABELS:
             rivals = " and ".join(repr(header[place]) for place in places)
             raise InputError(
                 f"Columns {rivals} could each be {NAMES[field][0]!r}. Rename or remove all but one."

@@ -19,7 +19,7 @@ from mrjax.core.checks import (
 from mrjax.core.columns import find_columns
 
 _MISSING = ("", ".", "-", "na", "n/a", "#n/a", "nan", "null", "none")
-_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "overall", "all")
+TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "overall", "all")
 _TRUE = ("true", "t", "yes", "y", "1", "1.0")
 _FALSE = ("false", "f", "no", "n", "0", "0.0")
 
@@ -37,7 +37,7 @@ def frame_to_arrays(
         raise InputError("The table has a header but no rows.")
     check_size(len(frame))
     labels = row_labels(frame)
-    kept = _kept(columns["keep"], labels) if "keep" in columns else np.ones(len(frame), bool)
+    kept = kept_rows(columns["keep"], labels) if "keep" in columns else np.ones(len(frame), bool)
     _check_one_pair_of_traits(columns, kept)
 
     if n is not None and not 1 < n < np.inf:
@@ -53,7 +53,7 @@ def frame_to_arrays(
     if "snp" in columns:
         _check_names(columns["snp"], included, labels)
     for field in EFFECTS:
-        _report_missing(np.isnan(arrays[field]), kept, titles[field], labels)
+        report_missing(np.isnan(arrays[field]), kept, titles[field], labels)
 
     known = {
         field: values
@@ -70,10 +70,10 @@ def row_labels(frame: pd.DataFrame) -> list[str]:
     at = find_columns(frame.columns).get("snp")
     if at is None:
         return places
-    return [name or place for name, place in zip(_text(frame.iloc[:, at]), places, strict=True)]
+    return [name or place for name, place in zip(as_text(frame.iloc[:, at]), places, strict=True)]
 
 
-def _text(column: "pd.Series[Any]") -> "pd.Series[str]":
+def as_text(column: "pd.Series[Any]") -> "pd.Series[str]":
     """Each cell as trimmed text, empty where it is missing."""
     text = column.astype("string").fillna("").str.strip()
     return text.mask(text.str.lower().isin(_MISSING), "")
@@ -82,21 +82,30 @@ def _text(column: "pd.Series[Any]") -> "pd.Series[str]":
 def _numbers(
     column: "pd.Series[Any]", kept: NDArray[np.bool_], labels: list[str]
 ) -> NDArray[np.float64]:
-    if column.dtype.kind in "fiu":
-        return column.to_numpy(dtype=float, na_value=np.nan)
-    text = _text(column).str.replace("−", "-")
-    readable = pd.to_numeric(text, errors="coerce").notna()
-    bad = kept & (~readable & (text != "")).to_numpy(bool)
-    if bad.any():
+    values, is_unreadable = parse_numbers(column)
+    if (bad := kept & is_unreadable).any():
+        first = as_text(column[bad]).iloc[0]
         raise InputError(
             f"{column.name!r} must hold numbers, but does not in {name_rows(bad, labels)}; the "
-            f"first is {text[bad].iloc[0][:40]!r}. Correct those cells or leave them empty."
+            f"first is {first[:40]!r}. Correct those cells or leave them empty."
         )
-    return text.where(readable, "nan").to_numpy(object).astype(float)
+    return values
 
 
-def _kept(column: "pd.Series[Any]", labels: list[str]) -> NDArray[np.bool_]:
-    text = _text(column).str.lower()
+def parse_numbers(column: "pd.Series[Any]") -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+    """The values, NaN where there is none, and which cells hold something else."""
+    if column.dtype.kind in "fiu":
+        return column.to_numpy(dtype=float, na_value=np.nan), np.zeros(len(column), bool)
+    text = as_text(column).str.replace("−", "-")
+    readable = pd.to_numeric(text, errors="coerce").notna()
+    values = text.where(readable, "nan").to_numpy(object).astype(float)
+    return values, (~readable & (text != "")).to_numpy(bool)
+
+
+def kept_rows(column: "pd.Series[Any]", labels: list[str]) -> NDArray[np.bool_]:
+    if column.dtype == bool and column.any():
+        return column.to_numpy(bool)
+    text = as_text(column).str.lower()
     unclear = ~text.isin((*_TRUE, *_FALSE, "")).to_numpy()
     if unclear.any():
         raise InputError(
@@ -106,11 +115,11 @@ def _kept(column: "pd.Series[Any]", labels: list[str]) -> NDArray[np.bool_]:
     kept = text.isin(_TRUE).to_numpy()
     if not kept.any():
         raise InputError(f"{column.name!r} is TRUE in no row, so there is nothing to analyse.")
-    _report_missing((text == "").to_numpy(bool), np.ones_like(kept), str(column.name), labels)
+    report_missing((text == "").to_numpy(bool), np.ones_like(kept), str(column.name), labels)
     return kept
 
 
-def _report_missing(
+def report_missing(
     missing: NDArray[np.bool_], kept: NDArray[np.bool_], title: str, labels: list[str]
 ) -> None:
     if missing[kept].all():
@@ -124,7 +133,7 @@ def _check_one_pair_of_traits(
     columns: "dict[str, pd.Series[Any]]", kept: NDArray[np.bool_]
 ) -> None:
     for field in ("exposure", "exposure_id", "outcome", "outcome_id"):
-        names = sorted(set(_text(columns[field])[kept]) - {""}) if field in columns else []
+        names = sorted(set(as_text(columns[field])[kept]) - {""}) if field in columns else []
         if len(names) > 1:
             trait = field.removesuffix("_id")
             raise InputError(
@@ -134,8 +143,8 @@ def _check_one_pair_of_traits(
 
 
 def _check_names(column: "pd.Series[Any]", included: NDArray[np.bool_], labels: list[str]) -> None:
-    names = _text(column).str.lower().where(included, "")
-    totals = names.str.rstrip(":").isin(_TOTALS).to_numpy(bool)
+    names = as_text(column).str.lower().where(included, "")
+    totals = names.str.rstrip(":").isin(TOTALS).to_numpy(bool)
     if totals.any():
         raise InputError(f"Remove {name_rows(totals, labels)}: a summary row is not a SNP.")
     repeated = (names.duplicated() & (names != "")).to_numpy(bool)

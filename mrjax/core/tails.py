@@ -1,6 +1,7 @@
 """Two-sided tail areas and critical values of the normal and t distributions."""
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jax.scipy import special
 from mrjax.core.solver import solve
 
 Z_95 = 1.959963984540054
+_FEW = 256
 
 
 @jax.jit
@@ -37,7 +39,22 @@ def critical_value(level: Array | float, df: Array | None = None) -> Array:
 
         return jnp.exp(solve(excess, jnp.log(normal)[None]).x[0])
 
+    if jnp.issubdtype(df.dtype, jnp.integer) and df.size > _FEW:
+        return _once_for_each_value(lambda df: one(df.astype(float)), df)
     return jnp.where(jnp.isinf(df), normal, jnp.vectorize(one)(_finite(df)))
+
+
+def _once_for_each_value(function: Callable[[Array], Array], counts: Array) -> Array:
+    """`function` of each count. A large batch has few distinct ones, which are taken in turn."""
+    beyond = jnp.iinfo(counts.dtype).max
+
+    def advance(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        count, values = state
+        following = jnp.where(counts > count, counts, beyond).min()
+        return following, jnp.where(counts == count, function(count), values)
+
+    start = counts.min(), jnp.zeros(counts.shape)
+    return jax.lax.while_loop(lambda state: state[0] < beyond, advance, start)[1]
 
 
 def _finite(df: Array) -> Array:

@@ -20,27 +20,30 @@ from mrjax.core.checks import (
     InputError,
     check_size,
 )
-from mrjax.core.columns import count_effect_columns, find_columns
+from mrjax.core.columns import LABELS, count_effect_columns, find_columns
 from mrjax.core.multi_frames import as_univariable, is_of_an_exposure
 
 SEPARATORS = (",", "\t", ";", "|", " ")
 _MAX_LINES_ABOVE_HEADER = 100
 _MAX_LINE_LENGTH = 100_000
-_MAX_CHARACTERS = 200_000_000
+_MAX_CHARACTERS_PER_ROW = 1000
 
 
-def read_harmonised(path: str | os.PathLike[str]) -> pd.DataFrame:
+def read_harmonised(
+    path: str | os.PathLike[str], *, max_rows: int = MAX_TABLE_ROWS
+) -> pd.DataFrame:
     """A harmonised table from a UTF-8 text file, plain or `.gz`, indexed by line number.
 
     The header is the first line that names the effect columns, and it settles the separator.
     Titles above it, empty lines, `#` comments and repeats of the header are skipped. Cells stay
-    text unless their whole column is numeric; `SummaryData.from_frame` checks them.
+    text unless their whole column is numeric; `SummaryData.from_frame` checks them. A table of
+    many pairs of traits may need a higher `max_rows`.
     """
     opener = gzip.open if Path(path).suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
             lines = iter(lambda: file.readline(_MAX_LINE_LENGTH), "")
-            return _with_numbers(_parse(_within_limits(lines)))
+            return _with_numbers(_parse(_within_limits(lines, max_rows), max_rows))
     except UnicodeDecodeError:
         reason = "This is not UTF-8 text. Save the table as CSV in UTF-8."
     except (OSError, EOFError, zlib.error, csv.Error, InputError) as error:
@@ -48,13 +51,13 @@ def read_harmonised(path: str | os.PathLike[str]) -> pd.DataFrame:
     raise InputError(f"{path}: {reason}")
 
 
-def _within_limits(lines: Iterable[str]) -> Iterator[str]:
+def _within_limits(lines: Iterable[str], max_rows: int) -> Iterator[str]:
     characters = 0
     for number, line in enumerate(lines, 1):
         characters += len(line)
         if len(line) >= _MAX_LINE_LENGTH:
             raise InputError(f"Line {number} is longer than {_MAX_LINE_LENGTH:,} characters.")
-        if characters > _MAX_CHARACTERS or number > 5 * MAX_TABLE_ROWS:
+        if characters > _MAX_CHARACTERS_PER_ROW * max_rows or number > 5 * max_rows:
             raise InputError("The file is too large for a table of instruments.")
         yield line
 
@@ -67,7 +70,7 @@ def split_cells(lines: Iterable[str], separator: str) -> Iterator[tuple[int, lis
     return ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
 
 
-def _parse(lines: Iterator[str]) -> pd.DataFrame:
+def _parse(lines: Iterator[str], max_rows: int) -> pd.DataFrame:
     top = list(itertools.islice(lines, _MAX_LINES_ABOVE_HEADER))
     readings = [
         (number, separator, next(split_cells([line], separator))[1])
@@ -85,7 +88,7 @@ def _parse(lines: Iterator[str]) -> pd.DataFrame:
         header = max((reading[2] for reading in readings[: len(SEPARATORS)]), key=len)
     find_columns(as_univariable(header), header)
 
-    rows = _rows(itertools.chain(top[at:], lines), separator, header, at)
+    rows = _rows(itertools.chain(top[at:], lines), separator, header, at, max_rows)
     if _have_row_names(list(rows.values()), header):
         header = ["", *header]
 
@@ -102,7 +105,9 @@ def _parse(lines: Iterator[str]) -> pd.DataFrame:
     )
 
 
-def _rows(lines: Iterable[str], separator: str, header: list[str], at: int) -> dict[int, list[str]]:
+def _rows(
+    lines: Iterable[str], separator: str, header: list[str], at: int, max_rows: int
+) -> dict[int, list[str]]:
     """The cells of each row below the header, which is on line `at`, by line number."""
     rows, commented, number = {}, [], at + 1
     for offset, cells in split_cells(lines, separator):
@@ -111,7 +116,7 @@ def _rows(lines: Iterable[str], separator: str, header: list[str], at: int) -> d
         if any(cells) and cells != header:
             if not is_comment(cells) or header[0] == "#":
                 rows[number] = cells
-                check_size(len(rows))
+                _check_length(len(rows), max_rows)
             elif len(cells) >= len(header) and all(cells[1:3]):
                 commented.append(str(number))
         number = at + offset + 1
@@ -120,6 +125,13 @@ def _rows(lines: Iterable[str], separator: str, header: list[str], at: int) -> d
         message = f"Left out {len(commented)} rows that start with '#' (line {places})."
         warnings.warn(message, ExclusionWarning, stacklevel=4)
     return rows
+
+
+def _check_length(rows: int, max_rows: int) -> None:
+    if max_rows == MAX_TABLE_ROWS:
+        check_size(rows)
+    elif rows > max_rows:
+        raise InputError(f"A text table may have {max_rows:,} rows. Save this one as Parquet.")
 
 
 def is_comment(cells: list[str]) -> bool:
@@ -149,7 +161,7 @@ def _with_numbers(frame: pd.DataFrame) -> pd.DataFrame:
     sizes = [columns[field] for field in (*SAMPLE_SIZES, "n") if field in columns]
     sizes += [at for at, name in enumerate(frame.columns) if is_of_an_exposure(name, "samplesize")]
 
-    for place in set(range(frame.shape[1])) - {columns.get("snp")}:
+    for place in set(range(frame.shape[1])) - {columns.get(field) for field in LABELS}:
         text = frame.iloc[:, place]
         if place in sizes:
             if (unclear := text.str.fullmatch(rf"\d{{1,3}}{re.escape(decimal)}\d{{3}}")).any():

@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -94,15 +95,19 @@ def choose_instruments(
     ld: PanelSource | None,
     rules: Rules,
 ) -> Instruments:
-    if ld is not None and rules.independent:
-        raise InputError("Give an LD panel (--ld) or --independent, not both.")
     if selection is not None and rules.both_directions:
         raise InputError("A selection GWAS serves one direction only.")
     sources = open_sources(exposure, outcome, selection)
-    panel = None if ld is None else as_panel(ld)
+    panel = open_panel(ld, rules)
     search = Search(sources, panel, rules)
     variants = fate_table(search.run())
     return Instruments(variants, sources, search.facts, panel, list(dict.fromkeys(search.notes)))
+
+
+def open_panel(ld: PanelSource | None, rules: Rules) -> Panel | None:
+    if ld is not None and rules.independent:
+        raise InputError("Give an LD panel (--ld) or --independent, not both.")
+    return None if ld is None else as_panel(ld)
 
 
 def open_sources(*sources: Source | Gwas | None) -> dict[str, Gwas]:
@@ -120,18 +125,25 @@ class Search:
         self.notes: list[str] = []
 
     def run(self) -> list[Candidate]:
+        return self.complete(*self.prepare())
+
+    def prepare(self) -> tuple[list[Candidate], list[Variant]]:
+        """The candidates, and the panel's versions of those that are still in use."""
         candidates = self.select()
         sought = self.remaining(candidates)
-        exposure = self.facts["exposure"]
-        source = Catalogue.about(exposure, "exposure")
         versions = list[Variant]()
         if self.panel:
+            source = Catalogue.about(self.facts["exposure"], "exposure")
             versions, notes = clumping.place_in_panel(sought, source, self.panel)
             self.notes += notes
             self.note_losses(sought, Fate.NOT_IN_PANEL, f"{self.panel.name}.bim")
             versions = [version for c, version in zip(sought, versions, strict=True) if c.is_used]
-            sought = self.remaining(candidates)
+        return candidates, versions
 
+    def complete(self, candidates: list[Candidate], versions: list[Variant]) -> list[Candidate]:
+        """Seek the candidates in the outcome, and thin them."""
+        sought, exposure = self.remaining(candidates), self.facts["exposure"]
+        source = Catalogue.about(exposure, "exposure")
         wanted, found, matching = self.find(sought, source, versions, "outcome")
         add_outcomes(sought, matching, found)
         for candidate in in_use(sought) if self.rules.both_directions else ():
@@ -164,7 +176,7 @@ class Search:
                 name = f"{source.name} (placed by the LD panel)"
                 views.append(source._replace(variants=moved, name=name, build=None))
         everything = [variant for view in views for variant in view.variants]
-        found = self.catalogue(role, look_up(self.sources[role], everything))
+        found = self.look_up(role, everything)
         if role != "exposure":
             matchings = [match(view, found, self.rules.action) for view in views]
         else:  # only identity matters
@@ -172,6 +184,9 @@ class Search:
         matching = max(matchings, key=lambda way: sum(one.row >= 0 for one in way.matches))
         self.notes += matching.notes
         return views[0], found, matching
+
+    def look_up(self, role: str, wanted: Sequence[Variant]) -> Catalogue:
+        return self.catalogue(role, look_up(self.sources[role], wanted))
 
     def catalogue(self, role: str, extract: Extract) -> Catalogue:
         """Facts are those of the first reading, with the notes of every one."""
@@ -257,7 +272,7 @@ class Search:
         queue = [c for c in candidates if c.is_used or (may_replace and c.fate in _REPLACEABLE)]
         queue.sort(key=lambda candidate: (not candidate.is_used, candidate.rank))
         leads = clumping.thin(queue, panel, rules.clump_r2, rules.clump_kb)
-        outcome = self.sources["outcome"]
+        outcome = partial(self.look_up, "outcome")
         self.notes += use_proxies(leads, source, outcome, panel, rules.proxy_r2, rules.action)
 
     def prune(self, candidates: Sequence[Candidate]) -> None:

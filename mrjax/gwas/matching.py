@@ -92,9 +92,8 @@ def _rivals(
     """For each wanted variant, the rows with its name, and those with its position."""
     rows: defaultdict[object, list[int]] = defaultdict(list)
     for at, variant in enumerate(found):
-        for key in (*map(str.lower, variant.ids), variant.site):
-            if key:
-                rows[key].append(at)
+        for key in variant.handles:
+            rows[key].append(at)
 
     def having(keys: Sequence[object]) -> list[int]:
         return sorted({at for key in keys for at in rows.get(key, ())})

@@ -1,7 +1,8 @@
 """A local reference panel in PLINK 1 format, and LD within it."""
 
+import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -62,6 +63,7 @@ class Panel:
             raise InputError(f"{fam}: LD needs founders, whose two parents are both given as 0.")
         self._males = pack((people[4] == "1").to_numpy(bool)[self._founders])
         self.positions: Rows = self._bim["pos"].to_numpy()
+        self._bed_rows = np.arange(len(self._bim), dtype=np.int32)
 
     @property
     def people(self) -> int:
@@ -84,16 +86,46 @@ class Panel:
         return self.catalogue(variants)
 
     def catalogue(self, variants: list[Variant]) -> Catalogue:
-        return Catalogue(variants, f"{self.name}.bim", "the LD panel", len(self._bim))
+        return Catalogue(variants, f"{self.name}.bim", "the LD panel", self._bed.sid_count)
+
+    def rows_like(self, wanted: Sequence[Variant]) -> Rows:
+        """The rows that share an ID or a position with one of `wanted`."""
+        ids = {name for variant in wanted for name in variant.ids}
+        is_named = self._bim["snp"].isin(ids).to_numpy()
+        sites = {variant.site for variant in wanted if variant.site}
+        level = np.flatnonzero(np.isin(self.positions, [pos for _, pos in sites]))
+        placed = level[np.array([site in sites for site in self.sites(level)], bool)]
+        return np.union1d(np.flatnonzero(is_named), placed)
+
+    def excerpt(self, rows: Rows) -> "Panel":
+        """A panel of these rows alone, numbered from 0, which is small enough to pass around."""
+        part = copy.copy(self)
+        part._bim = self._bim.iloc[rows].reset_index(drop=True)
+        for name in part._bim.select_dtypes("category"):
+            part._bim[name] = part._bim[name].cat.remove_unused_categories()
+        part.positions, part._bed_rows = self.positions[rows], self._bed_rows[rows]
+        return part
+
+    def linked(self, rows: Rows, r2: float, kb: float) -> Rows:
+        """`rows`, with every row less than `kb` from one of them at an r² of at least `r2`."""
+        found, chroms = [rows], self._bim["chrom"]
+        for chrom in chroms.iloc[rows].unique():
+            line = np.flatnonzero((chroms == chrom).to_numpy())
+            line = line[np.argsort(self.positions[line], kind="stable")]
+            places, positions = np.flatnonzero(np.isin(line, rows)), self.positions[line]
+            starts = np.searchsorted(positions, positions[places] - 1000 * kb, "right")
+            ends = np.searchsorted(positions, positions[places] + 1000 * kb, "left")
+            first, bits = 0, self.bits(line[:0])
+            for place, start, end in zip(places, starts, ends, strict=True):
+                if end > first + len(bits):  # twice the window, which the next rows will share
+                    first, bits = start, self.bits(line[start : 2 * end - start])
+                r = self.haplotype_r(bits[place - first], bits[start - first : end - first], chrom)
+                found.append(line[start:end][r**2 >= r2 * (1 - 1e-8)])
+        return np.unique(np.concatenate(found))
 
     def locate(self, wanted: Catalogue, action: int) -> tuple[Matching, list[Variant]]:
         """Each variant's row, signed for the counted allele, and the panel's version of it."""
-        ids = {name for variant in wanted.variants for name in variant.ids}
-        is_named = self._bim["snp"].isin(ids).to_numpy()
-        sites = {variant.site for variant in wanted.variants if variant.site}
-        level = np.flatnonzero(np.isin(self.positions, [pos for _, pos in sites]))
-        placed = level[np.array([site in sites for site in self.sites(level)], bool)]
-        rows = np.union1d(np.flatnonzero(is_named), placed)
+        rows = self.rows_like(wanted.variants)
         found = self.variants(rows)
         matches, notes = match(wanted, found, action, Fate.NOT_IN_PANEL)
         versions = [found.variants[one.row] if one.sign else Variant() for one in matches]
@@ -159,7 +191,7 @@ class Panel:
         """Allele counts, a variant to a row and negative where missing, in bounded pieces."""
         step = max(1, _GENOTYPES_AT_ONCE // self.people)
         for start in range(0, max(len(rows), 1), step):
-            index = np.s_[self._founders, rows[start : start + step]]
+            index = np.s_[self._founders, self._bed_rows[rows[start : start + step]]]
             yield np.asarray(self._bed.read(index, dtype="int8", order="F").T, np.int8)
 
 

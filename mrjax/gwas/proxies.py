@@ -1,6 +1,6 @@
 """Stand-ins, in high LD, for variants that the outcome GWAS lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from mrjax.gwas.fates import Fate, warn_of
 from mrjax.gwas.matching import match
 from mrjax.gwas.panel import Panel, PanelSource, as_panel
 from mrjax.gwas.reading import Gwas, Source
-from mrjax.gwas.variants import Catalogue, Variant, look_up, read_candidates
+from mrjax.gwas.variants import Catalogue, Variant, read_candidates
 
 PROXY_R2 = 0.8
 PROXY_KB = 500.0
@@ -61,7 +61,7 @@ def check_proxy_r2(r2: float) -> None:
 def use_proxies(
     leads: Sequence[Candidate],
     source: Catalogue,
-    outcome: Gwas,
+    look_up_outcome: Callable[[Sequence[Variant]], Catalogue],
     panel: Panel,
     r2: float,
     action: int,
@@ -76,7 +76,7 @@ def use_proxies(
     usable, notes = {}, list[str]()
     if offered:
         sought = panel.catalogue(list(offered.values()))
-        found = Catalogue.of(look_up(outcome, sought.variants), "outcome")
+        found = look_up_outcome(sought.variants)
         matches, notes = match(sought, found, action)
         usable = {row: one for row, one in zip(offered, matches, strict=True) if one.sign}
     for lead in leads:

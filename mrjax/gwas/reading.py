@@ -71,6 +71,7 @@ class Gwas:
         role: str | None = None,
     ) -> None:
         self.source = source
+        self.options = {"columns": columns, "n": n, "trait": trait, "bim": bim, "role": role}
         self.name = name or ("DataFrame" if isinstance(source, pd.DataFrame) else str(source))
         # Imported here to keep pyarrow's and scipy's start-up out of `import mrjax`.
         from mrjax.gwas.parsing.opened import Opened, errors_naming

@@ -47,6 +47,11 @@ class Variant(NamedTuple):
         return (self.chrom, self.pos) if self.chrom not in ("", "0") and self.pos > 0 else None
 
     @property
+    def handles(self) -> list[object]:
+        """What another source's row may share with it."""
+        return [key for key in (*map(str.lower, self.ids), self.site) if key]
+
+    @property
     def alleles(self) -> tuple[str, str]:
         return self.effect_allele, self.other_allele
 

@@ -1,0 +1,1 @@
+"""Many exposures by many outcomes."""

@@ -1,0 +1,250 @@
+"""Scans of GWAS files: exposures are read first, and then each outcome once for all of them."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mrjax.analysis.checkpoint import Checkpoint, facts_of, resumed, with_facts
+from mrjax.analysis.executors import Executor
+from mrjax.analysis.fit import failure_in_words
+from mrjax.analysis.scans.pairs import Pairs, joined, within_memory
+from mrjax.analysis.signatures import file_signature, signature
+from mrjax.analysis.study import file_stem
+from mrjax.core.checks import EFFECTS, SAMPLE_SIZES, InputError
+from mrjax.core.columns import NAMES
+from mrjax.gwas import staged
+from mrjax.gwas.instruments import Rules
+from mrjax.gwas.panel import Panel
+from mrjax.gwas.reading import Extract, Gwas, GwasFacts, Source
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Sources = Source | Gwas | Iterable[Source | Gwas] | Mapping[str, Source | Gwas]
+
+INSTRUMENTS = "instruments"
+_CANDIDATES = "checkpoint/candidates"
+_TYPICAL_SNPS = 100
+_TEXT = ("exposure", "outcome", "SNP", "effect_allele.exposure", "other_allele.exposure", "proxy")
+_FIELDS = (*EFFECTS, *SAMPLE_SIZES)
+
+
+class Trait(NamedTuple):
+    """A source that is opened only where and when it is read."""
+
+    name: str
+    source: Source | Gwas
+    options: dict[str, Any]
+
+    def open(self) -> Gwas:
+        return self.source if isinstance(self.source, Gwas) else Gwas(self.source, **self.options)
+
+    def signature(self) -> str:
+        source, options = self.source, {key: self.options[key] for key in ("columns", "n")}
+        if isinstance(source, Gwas):
+            source, options = source.source, source.options
+        is_frame = isinstance(source, pd.DataFrame)
+        content = (source, source.attrs) if is_frame else file_signature(source)  # type: ignore[arg-type,union-attr]
+        return signature((content, options))
+
+
+def as_traits(
+    sources: Sources, role: str, columns: Mapping[str, str] | None, n: float | None
+) -> list[Trait]:
+    """Files are named by their stems, or by their paths where two have one stem."""
+    if isinstance(sources, str | os.PathLike | pd.DataFrame | Gwas):
+        sources = [sources]
+    if not isinstance(sources, Iterable):
+        raise InputError(f"The {role}s must be GWAS files or tables; got {sources!r}.")
+    given = list(sources.values() if isinstance(sources, Mapping) else sources)
+    for one in given:
+        if not isinstance(one, str | os.PathLike | pd.DataFrame | Gwas):
+            raise InputError(
+                f"An {role} must be a GWAS file or table, not a {type(one).__name__}. "
+                "For matrices, make both sides a mrjax.TraitMatrix."
+            )
+    if isinstance(sources, Mapping):
+        names = list(map(str, sources))
+    else:
+        given = list({_path(one) or id(one): one for one in given}.values())
+        names = [
+            file_stem(p) if (p := _path(one)) else f"{role} {at}" for at, one in enumerate(given)
+        ]
+        counts = Counter(names)
+        names = [n if counts[n] == 1 else _name(one) for n, one in zip(names, given, strict=True)]
+    if not names:
+        raise InputError(f"No {role} was given.")
+    if len(set(names)) < len(names):
+        twice = Counter(names).most_common(1)[0][0]
+        raise InputError(f"Two {role}s are called {twice!r}. Give a mapping from names to sources.")
+    options = {"columns": columns, "n": n, "role": role}
+    return [
+        Trait(name, _path(one) or one, options | {"name": _name(one) or name})
+        for name, one in zip(names, given, strict=True)
+    ]
+
+
+def instruments_schema() -> pa.Schema:
+    import pyarrow as pa
+
+    numbers = [NAMES[field][0] for field in _FIELDS]
+    return pa.schema(dict.fromkeys(_TEXT, pa.string()) | dict.fromkeys(numbers, pa.float64()))
+
+
+class FilePairs:
+    """Each outcome with every exposure in turn."""
+
+    longest: int | None = None
+
+    def __init__(
+        self, exposures: list[Trait], outcomes: list[Trait], panel: Panel | None, rules: Rules
+    ) -> None:
+        self.exposures, self.outcomes, self.choosing = exposures, outcomes, (panel, rules)
+        self.count = len(exposures) * len(outcomes)
+        self.names = [pd.Index([one.name for one in own]) for own in (exposures, outcomes)]
+        self.notes: dict[str, None] = {}
+        self._harmonised: Iterator[pa.Table] = iter(())
+        self._reached, self._table = -1, None
+
+    def start(self, checkpoint: Checkpoint | None, executor: Executor, is_reverse: bool) -> None:
+        """The reverse direction's parts are numbered after the forward one's."""
+        exposures, outcomes = self.exposures, self.outcomes
+
+        def prepared() -> Any:
+            first = len(outcomes) * is_reverse
+            numbers = range(first, first + len(exposures))
+            hits = resumed(
+                checkpoint,
+                _CANDIDATES,
+                numbers,
+                executor,
+                _read_exposure,
+                lambda number: exposures[number - first],
+                lambda: self.choosing,
+            )
+            ready, wanted = list[bytes | str](), staged.Wanted(set(), set())
+            for search, own in executor.map(_prepare, hits, self.choosing):
+                ready.append(search)
+                wanted.add(own)
+            return dict(zip(self.names[0], ready, strict=True)), wanted
+
+        first = len(exposures) * is_reverse
+        numbers = range(first, first + len(outcomes))
+        self._harmonised = resumed(
+            checkpoint,
+            INSTRUMENTS,
+            numbers,
+            executor,
+            _harmonise,
+            lambda number: outcomes[number - first],
+            prepared,
+        )
+
+    def finish(self) -> None:
+        """Gather the notes of outcomes whose results were all there already."""
+        self._pairs_of(len(self.outcomes) - 1)
+
+    def chunk_size(self, most: int, may_cross: bool) -> int:
+        return within_memory(most, _TYPICAL_SNPS)
+
+    def chunk(self, start: int, stop: int) -> Pairs:
+        width = len(self.exposures)
+        outcomes = range(start // width, (stop - 1) // width + 1)
+        return joined(
+            [
+                self._pairs_of(at).cut(max(start - at * width, 0), stop - at * width)
+                for at in outcomes
+            ]
+        )
+
+    def _pairs_of(self, outcome: int) -> Pairs:
+        while self._reached < outcome:
+            table = next(self._harmonised)
+            facts, places = facts_of(table), np.arange(len(self.exposures))
+            self._reached += 1
+            self.notes |= dict.fromkeys(facts["notes"])
+            self._pairs = Pairs(
+                pd.Categorical.from_codes(places, self.names[0]),
+                pd.Categorical.from_codes(np.full_like(places, self._reached), self.names[1]),
+                np.array(facts["counts"]),
+                {field: table[NAMES[field][0]].to_numpy() for field in _FIELDS},
+                dict(facts["problems"]),
+            )
+        return self._pairs
+
+
+def _read_exposure(trait: Trait, choosing: tuple[Panel | None, Rules]) -> pa.Table:
+    import pyarrow as pa
+
+    try:
+        extract, rows = staged.read_hits(trait.open(), *choosing)
+    except Exception as error:
+        return with_facts(pa.table({"snp": pa.array([], pa.string())}), problem=_in_words(error))
+    table = pa.Table.from_pandas(extract.table, preserve_index=False)
+    return with_facts(table, source=asdict(extract.facts), panel_rows=rows)
+
+
+def _prepare(
+    hits: pa.Table, choosing: tuple[Panel | None, Rules]
+) -> tuple[bytes | str, staged.Wanted]:
+    facts, nothing = facts_of(hits), staged.Wanted(set(), set())
+    if "problem" in facts:
+        return facts["problem"], nothing
+    try:
+        extract = Extract(hits.to_pandas(), GwasFacts(**facts["source"]))
+        return staged.prepare(extract, facts["panel_rows"], *choosing)
+    except Exception as error:
+        return _in_words(error), nothing
+
+
+def _harmonise(outcome: Trait, shared: tuple[dict[str, bytes | str], staged.Wanted]) -> pa.Table:
+    """One outcome's instruments for every exposure, in TwoSampleMR's column names."""
+    import pyarrow as pa
+
+    searches, wanted = shared
+    rows, counts, problems, notes = list[Any](), [], [], dict[str, None]()
+    try:
+        excerpt: staged.Excerpt | str = staged.Excerpt(outcome.open(), wanted)
+    except Exception as error:
+        excerpt = _in_words(error)
+    for at, (exposure, search) in enumerate(searches.items()):
+        before = len(rows)
+        try:
+            if isinstance(search, str) or isinstance(excerpt, str):
+                raise InputError(search if isinstance(search, str) else excerpt)
+            used, own_notes = staged.instruments(search, excerpt)
+            notes |= dict.fromkeys(own_notes)
+            for one in used:
+                x, y = one.exposure, one.outcome
+                text = (exposure, outcome.name, x.name, *x.alleles, one.proxy or None)
+                rows.append((*text, x.beta, x.se, y.beta, y.se, x.n, y.n))
+        except Exception as error:
+            problems.append((at, _in_words(error)))
+        counts.append(len(rows) - before)
+    types = instruments_schema()
+    table = pa.table(list(map(list, zip(*rows, strict=True))) or [[]] * len(types), schema=types)
+    return with_facts(table, counts=counts, problems=problems, notes=list(notes))
+
+
+def _in_words(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        raise error
+    return failure_in_words(error)
+
+
+def _path(source: Source | Gwas) -> Path | None:
+    """In full, since a worker has its own working folder."""
+    is_path = isinstance(source, str | os.PathLike)
+    return Path(source).expanduser().absolute() if is_path else None  # type: ignore[arg-type]
+
+
+def _name(source: Source | Gwas) -> str:
+    return source.name if isinstance(source, Gwas) else os.fspath(source) if _path(source) else ""  # type: ignore[arg-type]

@@ -1,0 +1,118 @@
+"""The table of a scan: its rows, its false-discovery rates, and reading it back."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from mrjax.analysis.checkpoint import RESULTS, is_whole, part_path, read_manifest, read_part
+from mrjax.core.estimate import NUMBERS, Status
+from mrjax.gwas.fates import warn_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+JOB = "scan"
+
+
+class Rows:
+    """A chunk's results as they are filled in: pairs down the first axis, methods along the next."""
+
+    def __init__(
+        self, exposures: pd.Categorical, outcomes: pd.Categorical, methods: list[str]
+    ) -> None:
+        self.traits, self.methods = (exposures, outcomes), methods
+        shape = (len(exposures), len(methods))
+        self.numbers = np.full((*shape, len(NUMBERS)), np.nan)
+        self.n_snps, self.status = np.zeros(shape, np.int64), np.zeros(shape, np.int32)
+        self.shown = np.ones(shape, bool)
+        self._codes = {status.words: status.value for status in Status}
+
+    def code(self, words: str) -> int:
+        """The number that stands for a status in this chunk."""
+        return self._codes.setdefault(words, max(Status) + 1 + len(self._codes))
+
+    def fill(self, place: Any, numbers: Any, n_snps: Any, status: Any) -> None:
+        self.numbers[place], self.n_snps[place], self.status[place] = numbers, n_snps, status
+
+    def fail(self, place: Any, n_snps: Any, words: str) -> None:
+        self.fill(place, np.nan, n_snps, self.code(words))
+
+    def table(self, direction: str | None) -> pa.Table:
+        import pyarrow as pa
+
+        pair, method = np.nonzero(self.shown)
+        rows = slice(None) if self.shown.all() else self.shown.ravel()
+        words = {code: words for words, code in self._codes.items()}
+        columns = [
+            *(_labels(own.codes[pair], own.categories.to_numpy()) for own in self.traits),
+            _labels(method, self.methods),
+            self.n_snps.ravel()[rows],
+            *np.ascontiguousarray(self.numbers.reshape(-1, len(NUMBERS))[rows].T),
+            _labels(self.status.ravel()[rows], words),
+            *([_labels(np.zeros_like(pair), [direction])] if direction else []),
+        ]
+        return pa.table(columns, schema=schema(direction is not None))
+
+
+def schema(has_directions: bool) -> pa.Schema:
+    import pyarrow as pa
+
+    label = pa.dictionary(pa.int32(), pa.string())
+    types = dict.fromkeys(("exposure", "outcome", "method"), label) | {"n_snps": pa.int64()}
+    types |= dict.fromkeys(NUMBERS, pa.float64()) | {"status": label}
+    return pa.schema(types | ({"direction": label} if has_directions else {}))
+
+
+def read_scan(folder: str | os.PathLike[str]) -> pd.DataFrame:
+    """The table of the scan that was written to `folder`, with its q-values; see `scan`."""
+    folder = Path(folder).expanduser()
+    manifest = read_manifest(folder, JOB)
+    paths = [part_path(folder, RESULTS, number) for number in range(manifest["layout"]["parts"])]
+    done = list(filter(is_whole, paths))
+    if len(done) < len(paths):
+        share = f"{len(done):,} of {len(paths):,} parts"
+        warn_of([f"The scan in {folder} has only {share}, so its q-values will change."])
+    return as_frame(map(read_part, done), manifest["settings"]["both_directions"])
+
+
+def as_frame(parts: Iterable[pa.Table], has_directions: bool) -> pd.DataFrame:
+    """The parts as one table, with a q-value among the tests of each method and direction."""
+    import pyarrow as pa
+
+    types = schema(has_directions)
+    tables = [part if part.schema == types else part.cast(types) for part in parts]
+    frame: pd.DataFrame = pa.concat_tables(tables or [types.empty_table()]).to_pandas()
+    del tables
+    pa.default_memory_pool().release_unused()
+    family = 2 * frame["method"].cat.codes.to_numpy().astype(np.int32)
+    if has_directions:
+        family += frame["direction"].cat.codes.to_numpy()
+    p, q = frame["p_value"].to_numpy(), np.full(len(frame), np.nan)
+    for one in np.flatnonzero(np.bincount(family)):
+        rows = np.flatnonzero((family == one) & ~np.isnan(p))
+        q[rows] = q_values(p[rows])
+    frame["q_value"] = q
+    return frame
+
+
+def q_values(p: NDArray[np.float64]) -> NDArray[np.float64]:
+    """q₍ᵢ₎ = min over j ≥ i of m p₍ⱼ₎/j (Benjamini and Hochberg 1995)."""
+    falling, q = np.argsort(p)[::-1], np.empty_like(p)
+    q[falling] = np.minimum.accumulate(p[falling] * len(p) / np.arange(len(p), 0, -1))
+    return q
+
+
+def _labels(codes: NDArray[Any], names: Sequence[Any] | NDArray[Any] | dict[int, str]) -> pa.Array:
+    """Text as categories, in order of appearance. A file name need not be valid Unicode."""
+    import pyarrow as pa
+
+    coded = pa.array(codes).dictionary_encode()
+    used = [names[code].encode(errors="replace") for code in coded.dictionary.to_pylist()]
+    return pa.DictionaryArray.from_arrays(coded.indices, pa.array(used, pa.string()), safe=False)
