@@ -62,8 +62,8 @@ class Checkpoint:
             stored = read_manifest(self.folder, job)
             if changes := _changes(stored["settings"], settings):
                 raise InputError(
-                    f"{self.folder} holds a {job} with other inputs or settings: "
-                    f"{listed(changes, 5)} changed. Restore them to resume, or choose another --out."
+                    f"{self.folder} holds a {job} with other inputs or settings. These "
+                    f"changed: {listed(changes, 5)}. Restore them, or choose another --out."
                 )
             self.layout: dict[str, Any] = stored["layout"]
             for name, schema in data_sets.items():  # with no rows yet, it still has its columns
@@ -74,16 +74,7 @@ class Checkpoint:
         return is_whole(part_path(self.folder, data_set, number))
 
     def write(self, data_set: str, number: int, table: pa.Table) -> None:
-        self._publish(part_path(self.folder, data_set, number), _as_parquet(table))
-
-    def add(self, name: str, content: bytes) -> Path:
-        """Write a file that follows from the results, unless one of that name is there."""
-        path = self.folder / name
-        if not os.path.lexists(path):
-            self._publish(path, content)
-        elif not path.is_file() or path.read_bytes() != content:
-            warn_of([f"{path} exists and was left alone. Remove it to have it written again."])
-        return path
+        _publish(self.folder, part_path(self.folder, data_set, number), _as_parquet(table))
 
     def _create(self, name: str, file: str, content: bytes) -> None:
         """A folder with its first file. Renaming fails if a rival's is there, and that stands."""
@@ -97,21 +88,15 @@ class Checkpoint:
             if not _is_taken(self.folder / name):
                 raise
 
-    def _publish(self, path: Path, content: bytes) -> None:
-        """Drafts of the same file, left by a kill or being written by a rival, are then removed."""
-        drafts = self.folder / _STATE
-        stem = "draft-" + "-".join(path.relative_to(self.folder).parts)
-        draft = drafts / f"{stem}.{uuid.uuid4().hex}"
-        with _writing(self.folder):
-            path.parent.mkdir(exist_ok=True)
-            _write_through(draft, content)
-            try:
-                draft.replace(path)
-            except FileNotFoundError:
-                if not path.exists():
-                    raise
-            for other in drafts.glob(f"{stem}.*"):
-                other.unlink(missing_ok=True)
+
+def add_file(folder: Path, name: str, content: bytes) -> Path:
+    """Write a file that follows from the results, unless one of that name is there."""
+    path = folder / name
+    if not os.path.lexists(path):
+        _publish(folder, path, content)
+    elif not path.is_file() or path.read_bytes() != content:
+        warn_of([f"{path} exists and was left alone. Remove it to have it written again."])
+    return path
 
 
 def resumed(
@@ -123,7 +108,7 @@ def resumed(
     item: Callable[[int], Any],
     shared: Callable[[], Any],
 ) -> Iterator[pa.Table]:
-    """The parts `function(item(number), shared())` in order: stored ones are read, others stored."""
+    """The parts `function(item(number), shared())` in order, each read back or else stored."""
     stored = {n for n in numbers if checkpoint is not None and checkpoint.has(data_set, n)}
     items = (item(number) for number in numbers if number not in stored)
     fresh = executor.map(function, items, shared()) if len(stored) < len(numbers) else iter(())
@@ -200,6 +185,23 @@ def _as_parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     pyarrow.parquet.write_table(table, sink, use_dictionary=repetitive, write_page_checksum=True)
     return bytes(sink.getvalue())
+
+
+def _publish(folder: Path, path: Path, content: bytes) -> None:
+    """Drafts of the same file, left by a kill or being written by a rival, are then removed."""
+    drafts = folder / _STATE
+    stem = "draft-" + "-".join(path.relative_to(folder).parts)
+    draft = drafts / f"{stem}.{uuid.uuid4().hex}"
+    with _writing(folder):
+        path.parent.mkdir(exist_ok=True)
+        _write_through(draft, content)
+        try:
+            draft.replace(path)
+        except FileNotFoundError:
+            if not path.exists():
+                raise
+        for other in drafts.glob(f"{stem}.*"):
+            other.unlink(missing_ok=True)
 
 
 def _write_through(path: Path, content: bytes) -> None:

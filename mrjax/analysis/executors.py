@@ -1,15 +1,18 @@
 """Where the parts of a long job run: on threads of this process, or on a Dask cluster."""
 
+import functools
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Any, NamedTuple, TypeVar
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from mrjax.core.checks import InputError
+from mrjax.core.options import Count
 
 Result = TypeVar("Result")
+ChunkSize = Annotated[int | None, Count(1, 1_000_000)]
 
 _TASKS_PER_THREAD = 3  # under way at once, so that one slow task leaves no thread idle
 
@@ -24,18 +27,13 @@ class Executor(NamedTuple):
     ) -> Iterator[Result]:
         """`function(item, shared)` in order, with so few under way that memory stays flat."""
         shared, pending = self.share(shared), deque[Any]()
-        try:
-            for item in items:
-                pending.append(self.submit(function, item, shared))
-                while pending and (
-                    pending[0].done() or len(pending) > _TASKS_PER_THREAD * self.threads()
-                ):
-                    yield pending.popleft().result()
-            while pending:
+        for item in items:
+            pending.append(self.submit(function, item, shared))
+            most = _TASKS_PER_THREAD * self.threads()
+            while pending and (pending[0].done() or len(pending) > most):
                 yield pending.popleft().result()
-        finally:
-            for future in pending:
-                future.cancel()
+        while pending:
+            yield pending.popleft().result()
 
 
 @contextmanager
@@ -59,16 +57,11 @@ def _dask(cluster: Any) -> Iterator[Executor]:
     except ImportError:
         raise InputError("A cluster needs Dask: pip install 'mrjax[dask]'.") from None
 
-    def submit(function: Callable[..., Any], *arguments: Any) -> Any:
+    def submit(function: Callable[..., Any], item: Any, *futures: Any) -> Any:
+        # Bound to the function, the item is not searched for Dask's own keys and tasks.
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            return client.submit(function, *map(_opaque, arguments), pure=False)
-
-    def _opaque(value: Any) -> Any:
-        """Dask would look into containers for its own keys and tasks."""
-        return value if isinstance(value, distributed.Future) else DataNode(None, value)
-
-    from dask.task_spec import DataNode
+            return client.submit(functools.partial(function, item), *futures, pure=False)
 
     with ExitStack() as stack:
         client = cluster

@@ -20,7 +20,7 @@ import pandas as pd
 from mrjax.analysis.record import fingerprint
 
 _LARGEST_HASHED = 2**25  # bytes; hashing every GWAS of a scan would be a second reading of them
-_DEEPEST = 12
+_DEEPEST = 20
 _LIBRARIES = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
     str(Path(__file__).parents[1]),
@@ -41,24 +41,28 @@ def file_signature(path: str | os.PathLike[str]) -> str:
 def signature(value: Any) -> str:
     """Of data, or of a function: its code, its options and the values that it refers to."""
     digest = hashlib.sha256()
-    for piece in _pieces(value, ()):
+    for piece in _pieces(value, {}, 0):
         digest.update(repr(piece).encode() if isinstance(piece, str) else piece)
     return digest.hexdigest()[:32]
 
 
-def _pieces(value: Any, within: tuple[int, ...]) -> Iterator[Any]:
+def _pieces(value: Any, seen: dict[int, Any], depth: int) -> Iterator[Any]:
     if isinstance(value, str | bytes | Number | Enum | Path | np.generic | None):
         yield repr(value)
     elif isinstance(value, jax.Array | np.ndarray) and value.dtype != object:
-        is_key = jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
+        is_key = jax.numpy.issubdtype(value.dtype, jax.dtypes.prng_key)
         yield f"{value.dtype}{value.shape}"
         yield np.ascontiguousarray(jax.random.key_data(value) if is_key else value).data
     elif isinstance(value, pd.DataFrame | pd.Series):
         yield fingerprint(pd.DataFrame(value).reset_index(allow_duplicates=True))["sha256"]
-    elif id(value) not in within and len(within) < _DEEPEST:
+    elif id(value) in seen:
+        yield f"the same as number {seen[id(value)][0]}"
+    elif depth < _DEEPEST:
+        if not isinstance(value, Mapping | list | tuple | pd.Index):
+            seen[id(value)] = len(seen), value  # held, so that nothing else gets its id
         yield type(value).__name__
         for part in _parts(value):
-            yield from _pieces(part, (*within, id(value)))
+            yield from _pieces(part, seen, depth + 1)
         yield "end"
 
 
@@ -67,7 +71,7 @@ def _parts(value: Any) -> list[Any]:
         return list(value.items())
     if isinstance(value, set | frozenset):
         return sorted(map(signature, value))
-    if isinstance(value, list | tuple | range | np.ndarray):
+    if isinstance(value, list | tuple | range | np.ndarray | pd.Index):
         return list(value)
     if isinstance(value, functools.partial):
         return [value.func, value.args, sorted(value.keywords.items())]

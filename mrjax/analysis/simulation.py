@@ -3,10 +3,11 @@
 import inspect
 import itertools
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from operator import itemgetter
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,15 +15,20 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
+from mrjax.analysis import replicates as stored
 from mrjax.analysis.bidirectional import ALL_METHODS, as_bidirectional, bidirectional
+from mrjax.analysis.checkpoint import RESULTS, Checkpoint, resumed
+from mrjax.analysis.executors import ChunkSize, Executor, executor_for
 from mrjax.analysis.fit import Choices, Seed, labelled
 from mrjax.analysis.performance import Outcomes, performance
 from mrjax.analysis.registry import LD_METHODS, METHODS
-from mrjax.core.batching import batch, on_cpu, spread
+from mrjax.analysis.signatures import signature
+from mrjax.core.batching import batch, divide_up, on_cpu, spread
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate
 from mrjax.core.options import Between, Count, Level, checked, takes_key, unwrap
+from mrjax.core.progress import progress_bar
 from mrjax.estimators.direction.decisions import Bidirectional, is_causal
 from mrjax.estimators.direction.instruments import on_instruments, rows_needed
 from mrjax.estimators.direction.steiger import steiger
@@ -31,6 +37,7 @@ from mrjax.simulate import DESIGNS, Replicate, Truth
 Design = Callable[..., Replicate]
 
 _MAX_CHUNK = 2**10, 2**14  # replicates on a CPU and on an accelerator
+_LEAST_SHARE = 32
 _MAX_CELLS = 100_000
 _COPIES = 6  # of a chunk's data alive at once: on the device, on the host, and in both directions
 
@@ -46,6 +53,9 @@ def simulation_study(
     memory: float = 1e9,
     summarise: bool = True,
     progress: bool | None = None,
+    out: str | os.PathLike[str] | None = None,
+    cluster: Any = None,
+    chunk_size: int | None = None,
 ) -> pd.DataFrame:
     """Run `methods` on `replicates` of each design, at every combination of the values in `grid`.
 
@@ -57,34 +67,92 @@ def simulation_study(
     estimators, direction methods, or partials of `bidirectional`. Replicate r always has the key
     `fold_in(key(seed), r)`, so no result depends on what else is run, or on the chunks that keep
     the data within `memory` bytes. By default `progress` shows in a terminal or notebook.
+
+    With `out`, the rows of every replicate are written to `out/results` in parts of `chunk_size`
+    replicates, and the same call resumes after a kill. `cluster` is a Dask client or address.
     """
-    from tqdm.auto import tqdm
-
     seed, level = checked("seed", Seed, seed), checked("level", Level, level)
-    replicates = checked("replicates", Annotated[int, Count(1, 10_000_000)], replicates)
+    count = checked("replicates", Annotated[int, Count(1, 10_000_000)], replicates)
     memory = checked("memory", Annotated[float, Between(0, math.inf)], memory)
-    runners = [(name, _runner(m, level)) for name, m in labelled(methods, ALL_METHODS)]
-    cells = list(_cells(designs, grid or {}))
+    chunk_size = checked("chunk_size", ChunkSize, chunk_size)
+    named, chosen = labelled(methods, ALL_METHODS), list(cells(designs, grid or {}))
+    types = stored.schema([labels for labels, _, _ in chosen])
 
-    tables = []
-    hidden = None if progress is None else not progress
-    with tqdm(total=len(cells) * replicates * len(runners), unit="fit", disable=hidden) as bar:
-        for labels, model, parameters in cells:
-            found: list[list[dict[str, Outcomes]]] = [[] for _ in runners]
-            for count, keys, (data, truth) in _chunks(model, parameters, seed, replicates, memory):
-                for (_, run), parts in zip(runners, found, strict=True):
-                    outcomes = jax.device_get(_score(run(data, keys), truth, level))
-                    parts.append(jax.tree.map(itemgetter(slice(count)), outcomes))
-                    bar.update(count)
-            for (name, _), parts in zip(runners, found, strict=True):
-                for way, whole in jax.tree.map(lambda *p: np.concatenate(p), *parts).items():
-                    tables.append(
-                        _table(labels | {"method": name, "direction": way}, whole, summarise)
-                    )
+    # Locally one part runs at a time, since each is itself spread over every core or device.
+    with executor_for(cluster, 1) as executor:
+        size = chunk_size or _part_size(count, len(chosen), None if cluster is None else executor)
+        checkpoint = None
+        if out is not None:
+            settings = {"seed": seed, "level": level, "replicates": count}
+            settings |= {"methods": signature(named), "designs or grid": signature(chosen)}
+            layout = {"replicates_per_part": size}
+            checkpoint = Checkpoint(out, "simulation study", settings, layout, {RESULTS: types})
+            size = checkpoint.layout["replicates_per_part"]
+        size = min(size, count)
+        each = divide_up(count, size)
+
+        def part(number: int) -> _Part:
+            cell, place = divmod(number, each)
+            return _Part(*chosen[cell], range(count)[place * size :][:size], size)
+
+        plan, numbers = _Plan(named, seed, level, memory, types), range(each * len(chosen))
+        parts = resumed(checkpoint, RESULTS, numbers, executor, _run_part, part, lambda: plan)
+        tables = []
+        with progress_bar(len(chosen) * count * len(named), "fit", progress) as bar:
+            for labels, _, _ in chosen:
+                own = []
+                for place, table in enumerate(itertools.islice(parts, each)):
+                    own.append(table)
+                    bar.update(len(part(place).replicates) * len(named))
+                for name, way, whole in stored.joined_blocks(own):
+                    row = labels | {"method": name, "direction": way}
+                    tables.append(_table(row, whole, summarise))
     return pd.concat(tables, ignore_index=True)
 
 
-def _cells(
+class _Plan(NamedTuple):
+    methods: list[tuple[str, Any]]
+    seed: int
+    level: float
+    memory: float
+    types: Any
+
+
+class _Part(NamedTuple):
+    labels: dict[str, Any]
+    model: Design
+    parameters: dict[str, Any]
+    replicates: range
+    full_length: int  # the last part may be shorter, but shares the others' compiled programs
+
+
+def _part_size(replicates: int, cell_count: int, cluster: Executor | None) -> int:
+    """Equal parts of a cell; on a cluster, enough for each thread to have two."""
+    most = _MAX_CHUNK[not on_cpu()]
+    if cluster is not None:
+        share = divide_up(replicates * cell_count, 2 * cluster.threads())
+        most = min(most, max(share, _LEAST_SHARE))
+    return divide_up(replicates, divide_up(replicates, most))
+
+
+def _run_part(part: _Part, plan: _Plan) -> Any:
+    runners = [_runner(method, plan.level) for _, method in plan.methods]
+    size = chunk_length(part.model, part.parameters, part.full_length, plan.memory)
+    key, own = jax.random.key(plan.seed), part.replicates
+    found = []
+    for count, keys, (data, truth) in chunks(*part[1:3], key, own.stop, size, own.start):
+        scores = [_score(run(data, keys), truth, plan.level) for run in runners]
+        found.append(jax.tree.map(itemgetter(slice(count)), jax.device_get(scores)))
+    whole = jax.tree.map(lambda *pieces: np.concatenate(pieces), *found)
+    blocks = [
+        (name, way, outcomes)
+        for (name, _), ways in zip(plan.methods, whole, strict=True)
+        for way, outcomes in ways.items()
+    ]
+    return stored.as_table(blocks, part.labels, own, plan.types)
+
+
+def cells(
     designs: Choices, grid: Mapping[str, Any]
 ) -> Iterator[tuple[dict[str, Any], Design, dict[str, Any]]]:
     """Each cell's labels in the table, its design, and its parameters, all checked beforehand."""
@@ -104,28 +172,37 @@ def _cells(
 
 
 def _checked_parameters(label: str, model: Design, parameters: dict[str, Any]) -> dict[str, Any]:
-    signature = inspect.signature(model)
+    declared = inspect.signature(model)
     try:
-        signature.bind(None, **parameters)
+        declared.bind(None, **parameters)
     except TypeError as error:
-        known = ", ".join(list(signature.parameters)[1:])
+        known = ", ".join(list(declared.parameters)[1:])
         raise InputError(f"The design {label} {error}. Its parameters: {known}.") from None
-    kinds = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+    kinds = {name: parameter.annotation for name, parameter in declared.parameters.items()}
     return {name: checked(name, kinds.get(name), value) for name, value in parameters.items()}
 
 
-def _chunks(
-    model: Design, parameters: dict[str, Any], seed: int, replicates: int, memory: float
-) -> Iterator[tuple[int, Array, Replicate]]:
-    """Equal chunks of replicates: how many in each count, the methods' keys, and the data."""
+def chunk_length(model: Design, parameters: dict[str, Any], replicates: int, memory: float) -> int:
+    """The replicates in each of as few equal chunks as fit in `memory` bytes."""
     one = jax.jit(partial(model, **parameters)).trace(jax.random.key(0))
     each = _COPIES * sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(one.out_info))
     if not on_cpu():  # there a whole chunk is drawn at once, and on a CPU one replicate per core
         each += getattr(one.lower().compile().memory_analysis(), "temp_size_in_bytes", 0)
     most = int(np.clip(memory // each, 1, _MAX_CHUNK[not on_cpu()]))
-    size = math.ceil(replicates / math.ceil(replicates / most))
-    for start in range(0, replicates, size):
-        design_keys, method_keys = _keys(jax.random.key(seed), np.arange(start, start + size))
+    return math.ceil(replicates / math.ceil(replicates / most))
+
+
+def chunks(
+    model: Design,
+    parameters: dict[str, Any],
+    key: Array,
+    replicates: int,
+    size: int,
+    first: int = 0,
+) -> Iterator[tuple[int, Array, Replicate]]:
+    """Equal chunks of replicates: how many in each count, the methods' keys, and the data."""
+    for start in range(first, replicates, size):
+        design_keys, method_keys = _keys(key, np.arange(start, start + size))
         drawn = spread(model, design_keys, {}, parameters, 1 if on_cpu() else size)
         yield min(size, replicates - start), method_keys, drawn
 

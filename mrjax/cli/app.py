@@ -15,6 +15,7 @@ from mrjax.cli.bidirectional import bidirectional
 from mrjax.cli.multivariable import multivariable
 from mrjax.cli.printing import Format
 from mrjax.cli.run import demo, run
+from mrjax.cli.scan import ScanCommand, scan
 from mrjax.cli.simulate import simulate
 
 app = typer.Typer(
@@ -50,6 +51,7 @@ def fit(
 app.command()(bidirectional)
 app.command()(multivariable)
 app.command()(simulate)
+app.command(cls=ScanCommand)(scan)
 
 
 def main() -> None:

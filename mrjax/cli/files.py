@@ -81,14 +81,17 @@ Binary = Annotated[
 def open_gwas(
     role: str, path: Path, columns: str | None, n: float | None, trait: str | None
 ) -> mr.Gwas:
+    return mr.Gwas(path, columns=named_columns(role, columns), n=n, trait=trait, role=role)
+
+
+def named_columns(role: str, columns: str | None) -> dict[str, str]:
     pairs = [pair.partition("=") for pair in (columns or "").split(",") if pair.strip()]
     if not all(field and sign for field, sign, _ in pairs):
         raise mr.InputError(
             f"--{role}-columns takes FIELD=COLUMN pairs, as in effect_allele=A2,other_allele=A1; "
             f"got {columns!r}."
         )
-    mapping = {field.strip(): column.strip() for field, _, column in pairs}
-    return mr.Gwas(path, columns=mapping, n=n, trait=trait, role=role)
+    return {field.strip(): column.strip() for field, _, column in pairs}
 
 
 def account(study: mr.Study | mr.MultiStudy) -> str:

@@ -16,6 +16,9 @@ ScreenOption = Annotated[
     bool, typer.Option(help="Give a SNP that qualifies for both traits only to the nearer one.")
 ]
 LevelOption = Annotated[float, typer.Option(help="The level of each test.")]
+SchedulerOption = Annotated[
+    str | None, typer.Option(help="Run on the Dask cluster at this address.", metavar="ADDRESS")
+]
 
 
 def warn(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -32,6 +33,12 @@ def simulate(
     screen: shared.ScreenOption = True,
     level: shared.LevelOption = 0.05,
     memory: Annotated[float, typer.Option(help="Gigabytes for one chunk of replicates.")] = 1.0,
+    out: Annotated[
+        Path | None,
+        typer.Option(help="Keep every fit in DIR/results, and resume from there.", metavar="DIR"),
+    ] = None,
+    scheduler: shared.SchedulerOption = None,
+    chunk_size: Annotated[int | None, typer.Option(help="Replicates in one part.")] = None,
     form: shared.FormatOption = Format.TABLE,
     seed: shared.SeedOption = 0,
 ) -> None:
@@ -60,7 +67,16 @@ def simulate(
             raise mr.InputError(f"--set takes NAME=VALUE or NAME=A,B; got {setting!r}.")
         grid.setdefault(name.strip().replace("-", "_"), []).extend(map(_value, values.split(",")))
     table = mr.simulation_study(
-        names, chosen, grid, replicates, seed, level=level, memory=memory * 1e9
+        names,
+        chosen,
+        grid,
+        replicates,
+        seed,
+        level=level,
+        memory=memory * 1e9,
+        out=out,
+        cluster=scheduler,
+        chunk_size=chunk_size,
     )
     print(render(with_errors_in_brackets(table) if form is Format.TABLE else table, form))
 

@@ -46,7 +46,7 @@ def critical_value(level: Array | float, df: Array | None = None) -> Array:
 
 def _once_for_each_value(function: Callable[[Array], Array], counts: Array) -> Array:
     """`function` of each count. A large batch has few distinct ones, which are taken in turn."""
-    beyond = jnp.iinfo(counts.dtype).max
+    beyond = np.iinfo(counts.dtype).max
 
     def advance(state: tuple[Array, Array]) -> tuple[Array, Array]:
         count, values = state

@@ -43,6 +43,7 @@ from mrjax.report.mv_plots import (
     prior_sensitivity,
     top_models,
 )
+from mrjax.report.overview import scan_overview
 from mrjax.report.radial import radial
 from mrjax.report.raps_plots import inside, modal, raps_leave_one_out
 
@@ -68,6 +69,7 @@ __all__ = [
     "raps_leave_one_out",
     "raps_qq",
     "residual_qq",
+    "scan_overview",
     "scatter",
     "snp_forest",
     "top_models",

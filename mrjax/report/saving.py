@@ -69,10 +69,10 @@ def check_folder(
 def _as_text(content: str | dict[str, Any] | pd.DataFrame) -> str:
     if isinstance(content, dict):
         return json.dumps(_plain(content), indent=2, ensure_ascii=False, allow_nan=False) + "\n"
-    return content if isinstance(content, str) else _as_csv(content)
+    return content if isinstance(content, str) else as_csv(content)
 
 
-def _as_csv(table: pd.DataFrame) -> str:
+def as_csv(table: pd.DataFrame) -> str:
     """Text that a spreadsheet would take for a formula gets a leading apostrophe."""
     table = table.rename(columns=lambda name: _FORMULA.sub(r"'\1", str(name)))
     text = {

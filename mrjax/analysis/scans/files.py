@@ -14,8 +14,8 @@ import pandas as pd
 
 from mrjax.analysis.checkpoint import Checkpoint, facts_of, resumed, with_facts
 from mrjax.analysis.executors import Executor
-from mrjax.analysis.fit import failure_in_words
 from mrjax.analysis.scans.pairs import Pairs, joined, within_memory
+from mrjax.analysis.scans.results import as_status
 from mrjax.analysis.signatures import file_signature, signature
 from mrjax.analysis.study import file_stem
 from mrjax.core.checks import EFFECTS, SAMPLE_SIZES, InputError
@@ -48,12 +48,12 @@ class Trait(NamedTuple):
         return self.source if isinstance(self.source, Gwas) else Gwas(self.source, **self.options)
 
     def signature(self) -> str:
-        source, options = self.source, {key: self.options[key] for key in ("columns", "n")}
-        if isinstance(source, Gwas):
-            source, options = source.source, source.options
-        is_frame = isinstance(source, pd.DataFrame)
-        content = (source, source.attrs) if is_frame else file_signature(source)  # type: ignore[arg-type,union-attr]
-        return signature((content, options))
+        own = self.source
+        source = own.source if isinstance(own, Gwas) else own
+        options = own.options if isinstance(own, Gwas) else self.options | {"name": None}
+        if isinstance(source, pd.DataFrame):
+            return signature((source, source.attrs, options))
+        return signature((file_signature(source), options))
 
 
 def as_traits(
@@ -75,9 +75,7 @@ def as_traits(
         names = list(map(str, sources))
     else:
         given = list({_path(one) or id(one): one for one in given}.values())
-        names = [
-            file_stem(p) if (p := _path(one)) else f"{role} {at}" for at, one in enumerate(given)
-        ]
+        names = [_stem(one) or f"{role} {at}" for at, one in enumerate(given, 1)]
         counts = Counter(names)
         names = [n if counts[n] == 1 else _name(one) for n, one in zip(names, given, strict=True)]
     if not names:
@@ -109,10 +107,10 @@ class FilePairs:
     ) -> None:
         self.exposures, self.outcomes, self.choosing = exposures, outcomes, (panel, rules)
         self.count = len(exposures) * len(outcomes)
-        self.names = [pd.Index([one.name for one in own]) for own in (exposures, outcomes)]
+        self.names: list[Any] = [pd.Index([t.name for t in own]) for own in (exposures, outcomes)]
         self.notes: dict[str, None] = {}
         self._harmonised: Iterator[pa.Table] = iter(())
-        self._reached, self._table = -1, None
+        self._reached = -1
 
     def start(self, checkpoint: Checkpoint | None, executor: Executor, is_reverse: bool) -> None:
         """The reverse direction's parts are numbered after the forward one's."""
@@ -187,7 +185,7 @@ def _read_exposure(trait: Trait, choosing: tuple[Panel | None, Rules]) -> pa.Tab
     try:
         extract, rows = staged.read_hits(trait.open(), *choosing)
     except Exception as error:
-        return with_facts(pa.table({"snp": pa.array([], pa.string())}), problem=_in_words(error))
+        return with_facts(pa.table({"snp": pa.array([], pa.string())}), problem=as_status(error))
     table = pa.Table.from_pandas(extract.table, preserve_index=False)
     return with_facts(table, source=asdict(extract.facts), panel_rows=rows)
 
@@ -202,7 +200,7 @@ def _prepare(
         extract = Extract(hits.to_pandas(), GwasFacts(**facts["source"]))
         return staged.prepare(extract, facts["panel_rows"], *choosing)
     except Exception as error:
-        return _in_words(error), nothing
+        return as_status(error), nothing
 
 
 def _harmonise(outcome: Trait, shared: tuple[dict[str, bytes | str], staged.Wanted]) -> pa.Table:
@@ -214,7 +212,7 @@ def _harmonise(outcome: Trait, shared: tuple[dict[str, bytes | str], staged.Want
     try:
         excerpt: staged.Excerpt | str = staged.Excerpt(outcome.open(), wanted)
     except Exception as error:
-        excerpt = _in_words(error)
+        excerpt = as_status(error)
     for at, (exposure, search) in enumerate(searches.items()):
         before = len(rows)
         try:
@@ -227,24 +225,27 @@ def _harmonise(outcome: Trait, shared: tuple[dict[str, bytes | str], staged.Want
                 text = (exposure, outcome.name, x.name, *x.alleles, one.proxy or None)
                 rows.append((*text, x.beta, x.se, y.beta, y.se, x.n, y.n))
         except Exception as error:
-            problems.append((at, _in_words(error)))
+            problems.append((at, as_status(error)))
         counts.append(len(rows) - before)
     types = instruments_schema()
     table = pa.table(list(map(list, zip(*rows, strict=True))) or [[]] * len(types), schema=types)
     return with_facts(table, counts=counts, problems=problems, notes=list(notes))
 
 
-def _in_words(error: Exception) -> str:
-    if isinstance(error, MemoryError):
-        raise error
-    return failure_in_words(error)
-
-
 def _path(source: Source | Gwas) -> Path | None:
     """In full, since a worker has its own working folder."""
-    is_path = isinstance(source, str | os.PathLike)
-    return Path(source).expanduser().absolute() if is_path else None  # type: ignore[arg-type]
+    return Path(source).expanduser().absolute() if isinstance(source, str | os.PathLike) else None
 
 
 def _name(source: Source | Gwas) -> str:
-    return source.name if isinstance(source, Gwas) else os.fspath(source) if _path(source) else ""  # type: ignore[arg-type]
+    """As the user gave it."""
+    if isinstance(source, pd.DataFrame):
+        return ""
+    return source.name if isinstance(source, Gwas) else os.fspath(source)
+
+
+def _stem(source: Source | Gwas) -> str:
+    inner = source.source if isinstance(source, Gwas) else source
+    if isinstance(inner, pd.DataFrame):
+        return "" if _name(source) == "DataFrame" else _name(source)
+    return file_stem(inner) if _name(source) == str(inner) else _name(source)

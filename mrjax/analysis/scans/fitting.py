@@ -14,11 +14,11 @@ import numpy as np
 from jax import Array
 
 from mrjax.analysis.examples import example
-from mrjax.analysis.fit import concluded, failure_in_words, fit
+from mrjax.analysis.fit import concluded, fit
 from mrjax.analysis.registry import METHODS, Estimator
 from mrjax.analysis.scans.matrices import Crossed
 from mrjax.analysis.scans.pairs import Arrays, Chunk, Pairs, Places, Sizes
-from mrjax.analysis.scans.results import Rows
+from mrjax.analysis.scans.results import Rows, as_status
 from mrjax.core.batching import divide_up, on_cpu
 from mrjax.core.checks import EFFECTS, SAMPLE_SIZES, ExclusionWarning
 from mrjax.core.contract import conclude
@@ -77,7 +77,7 @@ def fit_chunk(numbered: tuple[int, Chunk], plan: Plan) -> pa.Table:
         return _groups(chunk.listed(), plan, rows)
 
     # Each chunk starts at another method, so that threads compile different ones side by side.
-    for column in np.roll(np.arange(len(plan.methods)), -number):
+    for column in np.roll(np.arange(len(plan.methods)), -number).tolist():
         method = methods[column]
         if isinstance(chunk, Crossed) and method.is_quick and plan.screen is None:
             _fit_crossed(chunk, method, plan, rows, column)
@@ -136,7 +136,7 @@ def _fit_crossed(chunk: Crossed, method: Method, plan: Plan, rows: Rows, column:
         results = map_tiles(*_kernel(method.estimator, members, plan.seed), tiling)
         rows.fill(place, *_flat(results, len(rows.status)))
     except Exception as error:
-        rows.fail(place, chunk.listed().counts, _in_words(error))
+        rows.fail(place, chunk.listed().counts, as_status(error))
 
 
 def _fit_batch(members: Arrays, method: Method, plan: Plan, rows: Rows, place: Any) -> None:
@@ -145,7 +145,7 @@ def _fit_batch(members: Arrays, method: Method, plan: Plan, rows: Rows, place: A
         kernel = _kernel(method.estimator, _in_lanes(members, tiling), plan.seed)
         rows.fill(place, *_flat(map_tiles(*kernel, tiling), len(members["mask"])))
     except Exception as error:
-        rows.fail(place, members["mask"].sum(axis=1), _in_words(error))
+        rows.fail(place, members["mask"].sum(axis=1), as_status(error))
 
 
 def _fit_each(members: Arrays, method: Method, plan: Plan, rows: Rows, place: Any) -> None:
@@ -156,14 +156,7 @@ def _fit_each(members: Arrays, method: Method, plan: Plan, rows: Rows, place: An
                 row = fit(data, method.estimator, plan.seed).iloc[0]
             rows.fill((pair, place[1]), row[list(NUMBERS)], row["n_snps"], rows.code(row["status"]))
         except Exception as error:
-            rows.fail((pair, place[1]), mask.sum(), _in_words(error))
-
-
-def _in_words(error: Exception) -> str:
-    """A fault of the machine is no result: it stops the scan, which can then be resumed."""
-    if isinstance(error, MemoryError | jax.errors.JaxRuntimeError):
-        raise error
-    return failure_in_words(error)
+            rows.fail((pair, place[1]), mask.sum(), as_status(error))
 
 
 class _Fit(NamedTuple):
@@ -171,12 +164,11 @@ class _Fit(NamedTuple):
 
     estimator: Estimator
     static: Static
-    takes_seed: bool
 
-    def __call__(self, member: dict[str, Array], shared: Any) -> Estimate[None]:
+    def __call__(self, member: dict[str, Array], shared: Any) -> Any:
         data, (options, seed) = _as_data(member), shared
         method = functools.partial(self.estimator, **options, **dict(self.static))
-        result = concluded(method, data, seed) if self.takes_seed else method(data)
+        result = concluded(method, data, seed)
         if self.estimator not in METHODS.values():  # which check their own input
             admission = first_failure(
                 Status.INVALID_INPUT.unless((data.sound | ~data.included).all()),
@@ -188,11 +180,11 @@ class _Fit(NamedTuple):
 
 def _kernel(
     estimator: Estimator, members: Arrays, seed: int
-) -> tuple[_Fit, Callable[..., Any], Arrays, Any]:
+) -> tuple[Any, Callable[..., Any], Arrays, Any]:
     """The arguments of `map_tiles` before the tiling."""
     function, options = unwrap(estimator, {})
     traced, static = split_options(options)
-    return _Fit(function, static, takes_key(estimator)), _row, members, (traced, np.int64(seed))
+    return _Fit(function, static), _row, members, (traced, np.int64(seed))
 
 
 def _row(fits: Estimate[None]) -> tuple[Array, Array, Array | int]:

@@ -87,7 +87,7 @@ class Pairing(Protocol):
     longest: int | None  # the most instruments that a pair has, if that is known beforehand
 
     def chunk_size(self, most: int, may_cross: bool) -> int:
-        """Up to `most` pairs. With `may_cross`, no method needs each pair's own copy of its SNPs."""
+        """Up to `most` pairs. With `may_cross`, no method needs a copy of each pair's SNPs."""
 
     def chunk(self, start: int, stop: int) -> Chunk:
         """Chunks are asked for in rising order."""
@@ -120,7 +120,8 @@ def within_memory(most: int, snps: float) -> int:
 
 def ranges(starts: Places, counts: Places) -> Places:
     """The numbers from each start up to start + count, joined."""
-    return np.repeat(starts - (np.cumsum(counts) - counts), counts) + np.arange(counts.sum())
+    shifts: Places = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    return shifts + np.arange(len(shifts))
 
 
 def reaches(beta: NDArray[Any], se: NDArray[Any], p_threshold: float) -> NDArray[np.bool_]:

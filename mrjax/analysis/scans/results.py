@@ -7,11 +7,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from mrjax.analysis.checkpoint import RESULTS, is_whole, part_path, read_manifest, read_part
+from mrjax.analysis.fit import failure_in_words
 from mrjax.core.estimate import NUMBERS, Status
 from mrjax.gwas.fates import warn_of
 
@@ -22,7 +24,7 @@ JOB = "scan"
 
 
 class Rows:
-    """A chunk's results as they are filled in: pairs down the first axis, methods along the next."""
+    """A chunk's results as they are filled in: pairs by methods."""
 
     def __init__(
         self, exposures: pd.Categorical, outcomes: pd.Categorical, methods: list[str]
@@ -61,6 +63,13 @@ class Rows:
         return pa.table(columns, schema=schema(direction is not None))
 
 
+def as_status(error: Exception) -> str:
+    """A fault of the machine is no result: it stops the scan, which can then be resumed."""
+    if isinstance(error, MemoryError | jax.errors.JaxRuntimeError):
+        raise error
+    return failure_in_words(error)
+
+
 def schema(has_directions: bool) -> pa.Schema:
     import pyarrow as pa
 
@@ -83,7 +92,6 @@ def read_scan(folder: str | os.PathLike[str]) -> pd.DataFrame:
 
 
 def as_frame(parts: Iterable[pa.Table], has_directions: bool) -> pd.DataFrame:
-    """The parts as one table, with a q-value among the tests of each method and direction."""
     import pyarrow as pa
 
     types = schema(has_directions)
@@ -91,18 +99,22 @@ def as_frame(parts: Iterable[pa.Table], has_directions: bool) -> pd.DataFrame:
     frame: pd.DataFrame = pa.concat_tables(tables or [types.empty_table()]).to_pandas()
     del tables
     pa.default_memory_pool().release_unused()
-    family = 2 * frame["method"].cat.codes.to_numpy().astype(np.int32)
-    if has_directions:
-        family += frame["direction"].cat.codes.to_numpy()
+    return with_q_values(frame)
+
+
+def with_q_values(frame: pd.DataFrame) -> pd.DataFrame:
+    """The tests of each method and direction are one family; failed fits are no tests."""
+    family = 2 * pd.Categorical(frame["method"]).codes.astype(np.int32)
+    if "direction" in frame:
+        family += (frame["direction"] == "reverse").to_numpy()
     p, q = frame["p_value"].to_numpy(), np.full(len(frame), np.nan)
     for one in np.flatnonzero(np.bincount(family)):
         rows = np.flatnonzero((family == one) & ~np.isnan(p))
-        q[rows] = q_values(p[rows])
-    frame["q_value"] = q
-    return frame
+        q[rows] = _q_values(p[rows])
+    return frame.assign(q_value=q)
 
 
-def q_values(p: NDArray[np.float64]) -> NDArray[np.float64]:
+def _q_values(p: NDArray[np.float64]) -> NDArray[np.float64]:
     """q₍ᵢ₎ = min over j ≥ i of m p₍ⱼ₎/j (Benjamini and Hochberg 1995)."""
     falling, q = np.argsort(p)[::-1], np.empty_like(p)
     q[falling] = np.minimum.accumulate(p[falling] * len(p) / np.arange(len(p), 0, -1))

@@ -9,8 +9,8 @@ from typing import Annotated, Any, NamedTuple
 
 import pandas as pd
 
-from mrjax.analysis.checkpoint import RESULTS, Checkpoint, resumed
-from mrjax.analysis.executors import Executor, executor_for
+from mrjax.analysis.checkpoint import RESULTS, Checkpoint, add_file, resumed
+from mrjax.analysis.executors import ChunkSize, Executor, executor_for
 from mrjax.analysis.fit import Choices, Seed, labelled
 from mrjax.analysis.registry import DEFAULT_METHODS, METHODS
 from mrjax.analysis.scans import results
@@ -30,14 +30,13 @@ from mrjax.analysis.study import note_loose_clumping, refuse_preselected_rivw
 from mrjax.core.batching import count_cores, divide_up, on_cpu
 from mrjax.core.checks import InputError
 from mrjax.core.contract import require_x64
-from mrjax.core.options import Between, Count, checked
+from mrjax.core.options import Between, checked
 from mrjax.core.progress import progress_bar
 from mrjax.gwas.fates import warn_of
 from mrjax.gwas.instruments import Rules, open_panel
 from mrjax.gwas.panel import PanelSource
 
 SampleSize = Annotated[float | None, Between(1, math.inf)]
-ChunkSize = Annotated[int | None, Count(1, 1_000_000)]
 
 # Pairs in a chunk, on a CPU: some milliseconds of quick methods, or some seconds of the others.
 _QUICK_CHUNK, _SLOW_CHUNK = 2**14, 2**9
@@ -94,6 +93,8 @@ def scan(
         checked("n_outcome (--outcome-n)", SampleSize, n_outcome),
     )
     named, chosen_by = _methods(DEFAULT_METHODS if methods is None else methods), Rules(**rules)
+    if _are_methods(outcomes):
+        raise InputError("The second argument is the outcomes. Give the methods as methods=.")
     if outcomes is None or isinstance(exposures, TraitMatrix):
         _refuse_options_of_files(ld, exposure_columns, outcome_columns, rules)
         selects = both_directions or "p_threshold" in rules
@@ -137,6 +138,11 @@ def _methods(methods: Choices) -> dict[str, Any]:
     return named
 
 
+def _are_methods(outcomes: Any) -> bool:
+    first = outcomes[0] if isinstance(outcomes, list | tuple) and outcomes else outcomes
+    return callable(first) or (isinstance(first, str) and first.split(",")[0] in METHODS)
+
+
 def _refuse_options_of_files(ld: Any, first: Any, second: Any, rules: dict[str, Any]) -> None:
     given = {"ld": ld, "exposure_columns": first, "outcome_columns": second} | rules
     for name in given.keys() - {"p_threshold", "independent"}:
@@ -167,7 +173,7 @@ def _harmonised(
     else:
         raise InputError(
             "scan takes exposures and outcomes that are both GWAS files or both a TraitMatrix, or "
-            "else one long harmonised table, with its methods given as methods=."
+            "else one long harmonised table."
         )
 
     def describe() -> dict[str, Any]:
@@ -188,7 +194,7 @@ def _files(traits: Any, ld: PanelSource | None, rules: Rules, both_directions: b
             settings[f"list of {role}s"] = signature([trait.name for trait in own])
         return settings
 
-    directions: list[Pairing] = [FilePairs(*way, panel, rules) for way in ways]
+    directions: list[Pairing] = [FilePairs(x, y, panel, rules) for x, y in ways]
     return _Inputs(directions, describe, note_loose_clumping(panel, rules))
 
 
@@ -226,35 +232,33 @@ def _parts(
     with progress_bar(total, "pair", progress) as bar:
         for pairs, size, name in zip(directions, chunk_sizes, names, strict=True):
             edges = list(itertools.pairwise([*range(0, pairs.count, size), pairs.count]))
-            numbers = range(first, first + len(edges))
             least = 16 if total > _PAIRS_WORTH_SHORT_PROGRAMS else 64
             lengths = Sizes(least, pairs.longest and 4 * divide_up(pairs.longest, 4))
             own = plan._replace(sizes=lengths, chunk_size=min(size, pairs.count), direction=name)
             if isinstance(pairs, FilePairs):
                 pairs.start(checkpoint, executor, is_reverse=name == "reverse")
-            tables = _fitted(
-                pairs, dict(zip(numbers, edges, strict=True)), own, checkpoint, executor
-            )
+            tables = _fitted(pairs, edges, first, own, checkpoint, executor)
             for (start, stop), table in zip(edges, tables, strict=True):
                 bar.update(stop - start)
                 yield table
             if isinstance(pairs, FilePairs):
                 pairs.finish()
                 inputs.notes.extend(pairs.notes)
-            first = numbers.stop
+            first += len(edges)
 
 
 def _fitted(
     pairs: Pairing,
-    edges: dict[int, tuple[int, int]],
+    edges: list[tuple[int, int]],
+    first: int,
     plan: Plan,
     checkpoint: Checkpoint | None,
     executor: Executor,
 ) -> Iterator[Any]:
     def chunk(number: int) -> Any:
-        return number, pairs.chunk(*edges[number])
+        return number, pairs.chunk(*edges[number - first])
 
-    numbers = range(min(edges), max(edges) + 1)
+    numbers = range(first, first + len(edges))
     return resumed(checkpoint, RESULTS, numbers, executor, fit_chunk, chunk, lambda: plan)
 
 
@@ -263,6 +267,6 @@ def _report(notes: list[str], checkpoint: Checkpoint | None) -> None:
     where = "Give out= to keep them all."
     if notes and checkpoint is not None:
         text = "".join(f"{note}\n" for note in notes).encode(errors="replace")
-        where = f"All are in {checkpoint.add('warnings.txt', text)}."
+        where = f"All are in {add_file(checkpoint.folder, 'warnings.txt', text)}."
     if len(notes) > _MAX_WARNINGS:
         warn_of([f"There are {len(notes) - _MAX_WARNINGS:,} more warnings. {where}"], depth=2)

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -155,9 +154,10 @@ def _coded(column: "pd.Series[Any]") -> tuple[NDArray[np.int32], pd.Index]:
     return codes.astype(np.int32), pd.Index(frames.as_text(pd.Series(distinct)))
 
 
-def _recoded(codes: NDArray[Any], names: Sequence[str] | pd.Index) -> pd.Categorical:
+def _recoded(codes: NDArray[Any], names: Any) -> pd.Categorical:
     """Equal names become one category, and an empty name none."""
-    return pd.Categorical(names, pd.Index([name for name in dict.fromkeys(names) if name]))[codes]
+    places, distinct = pd.factorize(pd.Series(names).replace("", None))
+    return pd.Categorical.from_codes(places.astype(np.int32)[codes], distinct, validate=False)
 
 
 def _traits(columns: "dict[str, pd.Series[Any]]", role: str, rows: int) -> pd.Categorical:
