@@ -19,6 +19,7 @@ from experiments.benchmarks import (
     reading,
     region,
     regression,
+    scan,
     simulation,
 )
 from experiments.markdown import print_header, print_row
@@ -26,6 +27,8 @@ from experiments.markdown import print_header, print_row
 PARTS = ("cml", "raps", "median", "mode", "ivw", "process", "simulation", "growth", "reading")
 PARTS += ("genome-wide", "regression", "region", "mixtures", "lasso", "multivariable", "bma")
 FAMILIES = (simulation, genome_wide, regression, region, mixtures, lasso, multivariable)
+PARTS += ("scan",)
+FAMILIES += (scan,)
 
 
 def duration(seconds: float) -> str:

@@ -33,6 +33,7 @@ work <- switch(task,
   },
   weighted_median = grid("weighted_median", 1000),
   weighted_mode = grid("weighted_mode", 1000),
+  five_methods = grid(c("ivw", "egger", "weighted_median", "simple_mode", "weighted_mode"), 1000),
   ivw_egger = grid(c("ivw", "egger"), 0)
 )
 if (task == "bidirectional") for (needed in c("MRcML", "MRCD")) library(needed, character.only = TRUE)

@@ -49,17 +49,44 @@ def cumulative_sum(values: Array, *, reverse: bool = False) -> Array:
     return jax.lax.scan(lambda total, row: (total + row,) * 2, start, values, reverse=reverse)[1]
 
 
+def ranking(values: Array, mask: Array | None = None) -> tuple[Array, Array]:
+    """The rows in ascending order of value, those outside `mask` last, and the number inside."""
+    mask = jnp.ones(len(values), bool) if mask is None else mask
+    return argsort(jnp.where(_down(mask, values), values, jnp.inf)), mask.sum()
+
+
 def median(values: Array, mask: Array | None = None) -> Array:
     """The median of the rows in `mask`."""
-    mask = jnp.ones(len(values), bool) if mask is None else mask
-    rows = argsort(jnp.where(mask.reshape(-1, *[1] * (values.ndim - 1)), values, jnp.inf))
-    count = mask.sum()
+    rows, count = ranking(values, mask)
     return (pick(values, rows[(count - 1) // 2]) + pick(values, rows[count // 2])) / 2
 
 
 def mad(values: Array, mask: Array | None = None) -> Array:
     """The median absolute deviation, scaled to estimate a normal standard deviation."""
-    return _MAD_TO_SD * median(jnp.abs(values - median(values, mask)[None]), mask)
+    rows, count = ranking(values, mask)
+    return mad_of_sorted(jnp.take_along_axis(values, rows, axis=0, mode="clip"), count)
+
+
+def mad_of_sorted(ranked: Array, count: Array) -> Array:
+    """`mad` of the first `count` rows, with no second sort.
+
+    The k + 1 values nearest the median are neighbours, so the deviation of rank k is the least,
+    over all runs of k + 1 rows, of the larger deviation at a run's two ends.
+    """
+    low, high = (count - 1) // 2, count // 2
+    deviations = jnp.abs(ranked - (ranked[low] + ranked[high])[None] / 2)
+    inside = jnp.where(_down(jnp.arange(len(ranked)) < count, ranked), deviations, jnp.inf)
+    longer = jnp.concatenate([inside, jnp.full_like(inside[: len(inside) // 2], jnp.inf)])
+
+    def of_rank(k: Array) -> Array:
+        return jnp.maximum(inside, jax.lax.dynamic_slice_in_dim(longer, k, len(inside))).min(axis=0)
+
+    return _MAD_TO_SD * (of_rank(low) + of_rank(high)) / 2
+
+
+def _down(flags: Array, values: Array) -> Array:
+    """One flag for each row, for every lane of `values`."""
+    return flags.reshape(-1, *[1] * (values.ndim - 1))
 
 
 def _keys(values: Array) -> Array:

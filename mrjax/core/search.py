@@ -16,8 +16,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-_REFINEMENT = 6.0
-
 
 class Minimum(NamedTuple):
     x: Array  # (objectives, *lanes)
@@ -41,13 +39,15 @@ def minimise(
     tolerance: Array | float,
     slack: Callable[[Array, Array], Array] | None = None,
     max_probes: Array | int = 500_000,
+    refinement: float = 6.0,
 ) -> Minimum:
     """Find each objective's least value on [low, high], to within `tolerance`, without a gradient.
 
     The limits may be arrays: independent problems ("lanes") that are searched in step.
     `objectives(x)` returns, on a new first axis, the values of one or more functions with f″ ≤ 2.
     `slack(values, error)` may give a wider tolerance to objectives that cannot matter, knowing
-    that their minima lie in [values − error, values].
+    that their minima lie in [values − error, values]. Each walk's cells are `refinement` times
+    narrower than the last's.
     """
     low, high = jax.lax.stop_gradient((low, high))
     finest = 2 * jnp.sqrt(jnp.asarray(tolerance, low.dtype))
@@ -57,7 +57,7 @@ def minimise(
 
     def refine(state: tuple[_Walk, Array]) -> tuple[_Walk, Array]:
         last, last_width = state
-        width = jnp.maximum(last_width / _REFINEMENT, finest)
+        width = jnp.maximum(last_width / refinement, finest)
         leeway = 0 if slack is None else slack(last.value, last_width**2 / 4)
         end = jnp.where(last_width > finest, last.open_to, -jnp.inf)
 
@@ -92,6 +92,6 @@ def minimise(
     # The first walk is one cell wide: it probes the middle of the interval.
     unknown = jnp.full(shape, np.finfo(low.dtype).max, low.dtype)
     start = _Walk(low, low, high, jnp.full_like(unknown, jnp.nan), unknown, jnp.array(0))
-    width = _REFINEMENT * jnp.maximum(high - low, finest)
+    width = refinement * jnp.maximum(high - low, finest)
     walk, _ = jax.lax.while_loop(unfinished, refine, (start, width))
     return Minimum(walk.x, walk.value, walk.probes < max_probes)

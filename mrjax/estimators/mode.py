@@ -23,6 +23,7 @@ Bandwidth = Annotated[float, Between(0, math.inf)]
 # How near in −2 log density two peaks may be and yet be mistaken for each other.
 _OBSERVED_TOLERANCE = 1e-7
 _DRAW_TOLERANCE = 2e-3
+_REFINEMENT = 12.0  # two walks then take a draw's usual range to its tolerance
 
 
 class ModeDetails(NamedTuple):
@@ -82,14 +83,15 @@ def _fit(
         ratio = data.beta_outcome / data.beta_exposure
         se = jnp.where(mask, precision, 1) ** -0.5
         ratios = ratio[:, None] + jnp.where(ratio < 0, -se, se)[:, None] * noise[0]
-        width = factor * _bandwidth(ratios, mask, precision)
+        rows = order.ranking(ratios, mask)[0]
+        width = factor * _bandwidth(ratios, rows, mask, precision)
         tolerance = jnp.where(noise[0, 0] == 0, _OBSERVED_TOLERANCE, _DRAW_TOLERANCE)
 
         weight = (precision if weighted else mask.astype(ratio.dtype))[:, None]
-        peak, found = _highest_peak(ratios, weight, width, tolerance)
+        peak, found = _highest_peak(ratios, rows, weight, width, tolerance)
         if penalised:
             weight *= penalty(weight * (ratios - peak[None]) ** 2)
-            peak, found = _highest_peak(ratios, weight, width, tolerance)
+            peak, found = _highest_peak(ratios, rows, weight, width, tolerance)
         return peak, width, found
 
     data = canonical_order(data)
@@ -100,25 +102,25 @@ def _fit(
     return Estimate(beta, order.mad(resampled), data.n_snps, ModeDetails(width), status)
 
 
-def _bandwidth(ratios: Array, mask: Array, precision: Array) -> Array:
+def _bandwidth(ratios: Array, rows: Array, mask: Array, precision: Array) -> Array:
     """Silverman's rule. If most ratios are tied it is nearly 0: the heaviest tie is the mode."""
     count = mask.sum().astype(ratios.dtype)
     mean = jnp.where(mask[:, None], ratios, 0).sum(axis=0) / count
     variance = jnp.where(mask[:, None], (ratios - mean[None]) ** 2, 0).sum(axis=0) / (count - 1)
     least = np.finfo(ratios.dtype).eps / precision.max()
-    spread = jnp.minimum(variance, order.mad(ratios, mask) ** 2)
+    ranked = jnp.take_along_axis(ratios, rows, axis=0, mode="clip")
+    spread = jnp.minimum(variance, order.mad_of_sorted(ranked, mask.sum()) ** 2)
     return 0.9 * jnp.sqrt(jnp.maximum(spread, least)) * count**-0.2
 
 
 def _highest_peak(
-    ratios: Array, weight: Array, width: Array, tolerance: Array
+    ratios: Array, rows: Array, weight: Array, width: Array, tolerance: Array
 ) -> tuple[Array, Array]:
     """The global maximiser of each column's kernel density, and whether it was found.
 
-    In units of the bandwidth, −2 log density has second derivative at most 2.
+    `rows` sorts the ratios. In units of the bandwidth, −2 log density has second derivative at most 2.
     """
     share = jnp.broadcast_to(weight / weight.sum(axis=0, keepdims=True), ratios.shape)
-    rows = order.argsort(ratios)
     passed = order.cumulative_sum(jnp.take_along_axis(jax.lax.stop_gradient(share), rows, axis=0))
 
     def quantile(values: Array, level: Array | float) -> Array:
@@ -127,19 +129,17 @@ def _highest_peak(
     centre = jax.lax.stop_gradient(quantile(ratios, 0.5))
     z = (ratios - centre[None]) / width[None]
 
-    def density(at: Array) -> Array:
-        return (share * jnp.exp(-((z - at[None]) ** 2) / 2)).sum(axis=0)
-
-    # Beyond the weighted quantile of this level, plus `margin`, the density is below the centre's.
-    level = density(jnp.zeros_like(centre)) / 2
-    margin = jnp.sqrt(-2 * jnp.log(level))
-    low, high = quantile(z, level) - margin, quantile(z, 1 - level) + margin
-
     def depth(at: Array) -> Array:
         squares = (z - at[None]) ** 2
         nearest = squares.min(axis=0)  # taken out of the sum, which would underflow in wide gaps
         rest = (share * jnp.exp((nearest[None] - squares) / 2)).sum(axis=0)
         return (nearest - 2 * jnp.log(rest + np.finfo(z.dtype).tiny))[None]
+
+    # Beyond the weighted quantile of this level, plus `margin`, the density is below the centre's.
+    # (1 − z²/8)⁴ is a little less than exp(−z²/2), and costs far less.
+    level = (share * jnp.where(z**2 < 8, 1 - z**2 / 8, 0) ** 4).sum(axis=0) / 2
+    margin = jnp.sqrt(-2 * jnp.log(level))
+    low, high = quantile(z, level) - margin, quantile(z, 1 - level) + margin
 
     def climb(z: Array, share: Array, start: Array) -> tuple[Array, Array]:
         def slope(at: Array) -> Array:
@@ -147,6 +147,6 @@ def _highest_peak(
 
         return solve(slope, start)
 
-    best = minimise(depth, low, high, tolerance)
-    peak, converged = jax.vmap(climb, in_axes=1)(z, share, best.x)
+    best = minimise(depth, low, high, tolerance, refinement=_REFINEMENT)
+    peak, converged = jax.vmap(climb)(z.T, share.T, best.x.T)
     return centre + width * peak[:, 0], converged & best.complete

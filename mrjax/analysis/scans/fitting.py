@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 WALD_RATIO = "wald_ratio"
 
 # SNPs, summed over pairs, in one `vmap`: what fits a core's cache, or fills an accelerator.
-_CPU_SNPS, _ACCELERATOR_SNPS = 2**12, 2**18
+_CPU_SNPS, _ACCELERATOR_SNPS = 2**13, 2**18
 _LANES_SHARING_DRAWS = 32
 _STEPS = 16
 _MAX_CROSSED_STEPS = 64
@@ -214,7 +214,7 @@ def _tiling(members: Arrays, plan: Plan, is_quick: bool) -> Tiling:
         return Tiling(1, _even(divide_up(plan.chunk_size, jax.local_device_count()), _lanes(size)))
     if is_quick:
         return Tiling(_STEPS, _lanes(size))
-    return Tiling(1, min(_LANES_SHARING_DRAWS, 2 * _lanes(size)))
+    return Tiling(1, min(_LANES_SHARING_DRAWS, _lanes(size)))
 
 
 def _even(total: int, most: int) -> int:

@@ -120,6 +120,8 @@ class Crossed:
                 whole = np.full((len(values), size), filling(name))
                 np.copyto(whole[:, : values.shape[1]], values, where=side.usable)
                 members[name] = np.expand_dims(whole, axis)
+        if self.effects.usable.all():  # the mask is then one for all outcomes, which is quicker
+            del members["present"]
         return members
 
 
