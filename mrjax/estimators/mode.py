@@ -118,7 +118,8 @@ def _highest_peak(
 ) -> tuple[Array, Array]:
     """The global maximiser of each column's kernel density, and whether it was found.
 
-    `rows` sorts the ratios. In units of the bandwidth, −2 log density has second derivative at most 2.
+    In units of the bandwidth, −2 log density has second derivative at most 2. `rows` sorts the
+    ratios.
     """
     share = jnp.broadcast_to(weight / weight.sum(axis=0, keepdims=True), ratios.shape)
     passed = order.cumulative_sum(jnp.take_along_axis(jax.lax.stop_gradient(share), rows, axis=0))

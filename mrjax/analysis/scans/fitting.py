@@ -9,7 +9,6 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -33,10 +32,10 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 WALD_RATIO = "wald_ratio"
+SHARING_DRAWS = 32  # pairs that a random method fits at once on a CPU, with one set of draws
 
 # SNPs, summed over pairs, in one `vmap`: what fits a core's cache, or fills an accelerator.
 _CPU_SNPS, _ACCELERATOR_SNPS = 2**13, 2**18
-_LANES_SHARING_DRAWS = 32
 _STEPS = 16
 _MAX_CROSSED_STEPS = 64
 _NO_SIZE_TO_SCREEN = (
@@ -76,11 +75,14 @@ def fit_chunk(numbered: tuple[int, Chunk], plan: Plan) -> pa.Table:
     def groups() -> list[tuple[Places, Arrays]]:
         return _groups(chunk.listed(), plan, rows)
 
+    crossed = None
+    if isinstance(chunk, Crossed) and plan.screen is None:
+        crossed = chunk.members(int(plan.sizes.of(chunk.causes.usable.shape[1])))
     # Each chunk starts at another method, so that threads compile different ones side by side.
     for column in np.roll(np.arange(len(plan.methods)), -number).tolist():
         method = methods[column]
-        if isinstance(chunk, Crossed) and method.is_quick and plan.screen is None:
-            _fit_crossed(chunk, method, plan, rows, column)
+        if isinstance(chunk, Crossed) and crossed and method.is_quick:
+            _fit_crossed(chunk, crossed, method, plan, rows, column)
             continue
         for places, members in groups():
             run = _fit_batch if method.is_batched else _fit_each
@@ -102,9 +104,9 @@ def can_be_batched(estimator: Estimator) -> bool:
     data = SummaryData.from_frame(example(), n=1e5)
     members = {name: values[None, None] for name, values in pad(data, 64).items()}
     try:
-        padded = map_tiles(*_kernel(estimator, members, 0), Tiling(1, 2))[0]
+        padded = map_tiles(*_kernel(estimator, members, 0), Tiling(1, 2))[2:]
         plain = fit(data, estimator)[list(NUMBERS)].to_numpy()
-        return bool(np.allclose(padded[0], plain, rtol=1e-6, atol=0))
+        return bool(np.allclose(np.ravel(padded), plain, rtol=1e-6, atol=0))
     except Exception:
         return False
 
@@ -127,9 +129,10 @@ def _groups(pairs: Pairs, plan: Plan, rows: Rows) -> list[tuple[Places, Arrays]]
     return groups
 
 
-def _fit_crossed(chunk: Crossed, method: Method, plan: Plan, rows: Rows, column: int) -> None:
-    size, width = int(plan.sizes.of(chunk.causes.usable.shape[1])), len(chunk.effects.names)
-    members = chunk.members(size)
+def _fit_crossed(
+    chunk: Crossed, members: Arrays, method: Method, plan: Plan, rows: Rows, column: int
+) -> None:
+    size, width = members["mask"].shape[-1], len(chunk.effects.names)
     tiling = Tiling(_even(chunk.height, _MAX_CROSSED_STEPS), _even(width, _lanes(size)))
     place = (slice(None), column)
     try:
@@ -154,7 +157,9 @@ def _fit_each(members: Arrays, method: Method, plan: Plan, rows: Rows, place: An
             data = SummaryData(**{name: values[at, mask] for name, values in members.items()})
             with warnings.catch_warnings(action="ignore", category=ExclusionWarning):
                 row = fit(data, method.estimator, plan.seed).iloc[0]
-            rows.fill((pair, place[1]), row[list(NUMBERS)], row["n_snps"], rows.code(row["status"]))
+            rows.fill(
+                (pair, place[1]), row["n_snps"], rows.code(row["status"]), *row[list(NUMBERS)]
+            )
         except Exception as error:
             rows.fail((pair, place[1]), mask.sum(), as_status(error))
 
@@ -187,8 +192,8 @@ def _kernel(
     return _Fit(function, static), _row, members, (traced, np.int64(seed))
 
 
-def _row(fits: Estimate[None]) -> tuple[Array, Array, Array | int]:
-    return jnp.stack(fits.numbers(), axis=-1), fits.n_snps, fits.status
+def _row(fits: Estimate[None]) -> tuple[Any, ...]:
+    return fits.n_snps, fits.status, *fits.numbers()
 
 
 def _screen(member: dict[str, Array], p_threshold: Array) -> tuple[Array, Array]:
@@ -214,7 +219,7 @@ def _tiling(members: Arrays, plan: Plan, is_quick: bool) -> Tiling:
         return Tiling(1, _even(divide_up(plan.chunk_size, jax.local_device_count()), _lanes(size)))
     if is_quick:
         return Tiling(_STEPS, _lanes(size))
-    return Tiling(1, min(_LANES_SHARING_DRAWS, _lanes(size)))
+    return Tiling(1, min(SHARING_DRAWS, _lanes(size)))
 
 
 def _even(total: int, most: int) -> int:

@@ -161,7 +161,7 @@ class MatrixPairs:
         width = len(self.effects.names)
         if not self._is_dense or most < width:
             return most
-        return width * divide_up(self.count // width, divide_up(self.count // width, most // width))
+        return width * divide_up(most, width)
 
     def chunk(self, start: int, stop: int) -> Chunk:
         width = len(self.effects.names)

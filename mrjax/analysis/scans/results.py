@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 
 from mrjax.analysis.checkpoint import RESULTS, is_whole, part_path, read_manifest, read_part
 from mrjax.analysis.fit import failure_in_words
+from mrjax.core.batching import count_cores
 from mrjax.core.estimate import NUMBERS, Status
 from mrjax.gwas.fates import warn_of
 
@@ -31,7 +33,7 @@ class Rows:
     ) -> None:
         self.traits, self.methods = (exposures, outcomes), methods
         shape = (len(exposures), len(methods))
-        self.numbers = np.full((*shape, len(NUMBERS)), np.nan)
+        self.numbers = [np.full(shape, np.nan) for _ in NUMBERS]
         self.n_snps, self.status = np.zeros(shape, np.int64), np.zeros(shape, np.int32)
         self.shown = np.ones(shape, bool)
         self._codes = {status.words: status.value for status in Status}
@@ -40,11 +42,13 @@ class Rows:
         """The number that stands for a status in this chunk."""
         return self._codes.setdefault(words, max(Status) + 1 + len(self._codes))
 
-    def fill(self, place: Any, numbers: Any, n_snps: Any, status: Any) -> None:
-        self.numbers[place], self.n_snps[place], self.status[place] = numbers, n_snps, status
+    def fill(self, place: Any, n_snps: Any, status: Any, *numbers: Any) -> None:
+        self.n_snps[place], self.status[place] = n_snps, status
+        for column, values in zip(self.numbers, numbers, strict=True):
+            column[place] = values
 
     def fail(self, place: Any, n_snps: Any, words: str) -> None:
-        self.fill(place, np.nan, n_snps, self.code(words))
+        self.fill(place, n_snps, self.code(words), *[np.nan] * len(NUMBERS))
 
     def table(self, direction: str | None) -> pa.Table:
         import pyarrow as pa
@@ -55,8 +59,7 @@ class Rows:
         columns = [
             *(_labels(own.codes[pair], own.categories.to_numpy()) for own in self.traits),
             _labels(method, self.methods),
-            self.n_snps.ravel()[rows],
-            *np.ascontiguousarray(self.numbers.reshape(-1, len(NUMBERS))[rows].T),
+            *(column.ravel()[rows] for column in (self.n_snps, *self.numbers)),
             _labels(self.status.ravel()[rows], words),
             *([_labels(np.zeros_like(pair), [direction])] if direction else []),
         ]
@@ -97,8 +100,6 @@ def as_frame(parts: Iterable[pa.Table], has_directions: bool) -> pd.DataFrame:
     types = schema(has_directions)
     tables = [part if part.schema == types else part.cast(types) for part in parts]
     frame: pd.DataFrame = pa.concat_tables(tables or [types.empty_table()]).to_pandas()
-    del tables
-    pa.default_memory_pool().release_unused()
     return with_q_values(frame)
 
 
@@ -108,9 +109,13 @@ def with_q_values(frame: pd.DataFrame) -> pd.DataFrame:
     if "direction" in frame:
         family += (frame["direction"] == "reverse").to_numpy()
     p, q = frame["p_value"].to_numpy(), np.full(len(frame), np.nan)
-    for one in np.flatnonzero(np.bincount(family)):
+
+    def fill(one: int) -> None:
         rows = np.flatnonzero((family == one) & ~np.isnan(p))
         q[rows] = _q_values(p[rows])
+
+    with ThreadPoolExecutor(count_cores()) as pool:  # sorting releases the GIL
+        list(pool.map(fill, np.flatnonzero(np.bincount(family))))
     return frame.assign(q_value=q)
 
 

@@ -21,7 +21,7 @@ from mrjax.analysis.scans.files import (
     as_traits,
     instruments_schema,
 )
-from mrjax.analysis.scans.fitting import Method, Plan, can_be_batched, fit_chunk
+from mrjax.analysis.scans.fitting import SHARING_DRAWS, Method, Plan, can_be_batched, fit_chunk
 from mrjax.analysis.scans.matrices import MatrixPairs, TraitMatrix
 from mrjax.analysis.scans.pairs import Pairing, Sizes
 from mrjax.analysis.scans.tables import LongTable, TablePairs
@@ -40,6 +40,8 @@ SampleSize = Annotated[float | None, Between(1, math.inf)]
 
 # Pairs in a chunk, on a CPU: some milliseconds of quick methods, or some seconds of the others.
 _QUICK_CHUNK, _SLOW_CHUNK = 2**14, 2**9
+_LEAST_QUICK_CHUNK = 2**10
+_ACCELERATOR_FACTOR = 8
 _PAIRS_WORTH_SHORT_PROGRAMS = 2000
 _MAX_WARNINGS = 20
 
@@ -205,14 +207,18 @@ def _layout(
     chunk_size: int | None,
     executor: Executor,
 ) -> dict[str, Any]:
-    """By default, parts are short enough to lose little in a kill, and to give each thread two."""
+    """By default, parts are short enough to lose little in a kill, and share out evenly."""
     are_quick = all(method.is_quick for method in methods)
-    most = (_QUICK_CHUNK if are_quick else _SLOW_CHUNK) * (1 if on_cpu() else 8)
-    fewest = 2**10 if are_quick else 2**5
-    shares = 2 * executor.threads() if on_cpu() else 1
+    threads, most = executor.threads(), _QUICK_CHUNK if are_quick else _SLOW_CHUNK
     sizes = []
     for pairs in directions:
-        share = min(most, fewest * divide_up(pairs.count, fewest * shares))
+        if not on_cpu():
+            share = _ACCELERATOR_FACTOR * most
+        elif are_quick:
+            rounds = divide_up(pairs.count, threads * most)
+            share = max(divide_up(pairs.count, threads * rounds), _LEAST_QUICK_CHUNK)
+        else:
+            share = min(most, SHARING_DRAWS * divide_up(pairs.count, 8 * threads * SHARING_DRAWS))
         sizes.append(chunk_size or pairs.chunk_size(share, are_quick and not screen))
     parts = sum(divide_up(pairs.count, size) for pairs, size in zip(directions, sizes, strict=True))
     return {"pairs_per_part": sizes, "parts": parts}
