@@ -19,7 +19,7 @@ _FEW = 256
 def log_p_value(z: Array, df: Array | None = None) -> Array:
     """log P(|T| > |z|) for T normal, or t on `df` degrees of freedom. It never underflows."""
     if df is None:
-        return jnp.minimum(math.log(2) + special.log_ndtr(-jnp.abs(z)), 0)
+        return _at_most_zero(math.log(2) + special.log_ndtr(-jnp.abs(z)))
     if jnp.issubdtype(df.dtype, jnp.integer):
         return _log_t_tail(z.astype(float), df.astype(float)).astype(z.dtype)
     log_t = _log_t_tail(z.astype(float), _finite(df)).astype(z.dtype)
@@ -57,6 +57,11 @@ def _once_for_each_value(function: Callable[[Array], Array], counts: Array) -> A
     return jax.lax.while_loop(lambda state: state[0] < beyond, advance, start)[1]
 
 
+def _at_most_zero(values: Array) -> Array:
+    """NaN stays NaN, which on a CPU `jnp.minimum` does not ensure for large arrays."""
+    return jnp.where(values > 0, 0, values)
+
+
 def _finite(df: Array) -> Array:
     """`df`, with a stand-in where it is infinite, which means the normal distribution."""
     return jnp.where(jnp.isinf(df), 1, df).astype(float)
@@ -77,4 +82,4 @@ def _log_t_tail(t: Array, df: Array) -> Array:
     weight = step * (1 + np.exp(-u)) * w * np.exp(-w)
     integral = (weight * jax.lax.rsqrt(ratio[..., None] - jnp.expm1(-w / half[..., None]))).sum(-1)
     log_a_beta = special.gammaln(half + 1) - special.gammaln(half + 0.5) + math.lgamma(0.5)
-    return jnp.minimum(jnp.log(integral) + (0.5 - half) * jnp.log1p(ratio) - log_a_beta, 0)
+    return _at_most_zero(jnp.log(integral) + (0.5 - half) * jnp.log1p(ratio) - log_a_beta)

@@ -55,6 +55,14 @@ def test_critical_values_of_a_large_batch_are_those_of_t():
     assert_allclose(fits.ci(0.9)[1], stats.t.ppf(0.95, df), rtol=1e-8)
 
 
+@pytest.mark.parametrize("df", [None, 0, -1, 5])
+def test_the_failed_fits_of_a_large_batch_have_no_p_value(df):
+    blank = jnp.full((16, 341), jnp.nan)
+    fits = mr.Estimate(blank, blank, 1, None, df=None if df is None else jnp.full((16, 341), df))
+
+    assert np.isnan(fits.p_value).all()
+
+
 def test_one_snp_gives_the_wald_ratio_with_or_without_ivw():
     table = pd.concat([rows_of(TABLE, "x0", "y0")[:1], TABLE[TABLE["exposure"] == "x1"]])
     bx, by, sy = table.iloc[0][["beta.exposure", "beta.outcome", "se.outcome"]]
@@ -157,6 +165,11 @@ def test_a_text_table_keeps_trait_codes_as_text_and_tells_traits_apart_by_id(tmp
 
     assert list(results["exposure"].unique()) == ["x0 (x0)", "x0 (x1)", "x2"]
     assert list(results["outcome"]) == ["250.1", "250.10"] * 3
+
+
+def test_names_that_may_be_one_trait_are_pointed_out():
+    with pytest.warns(mr.DataWarning, match="'x0' and 'X0.'"):
+        mr.scan(TABLE.replace({"x1": "X0."}), methods="ivw")
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ SHARING_DRAWS = 32  # pairs that a random method fits at once on a CPU, with one
 
 # SNPs, summed over pairs, in one `vmap`: what fits a core's cache, or fills an accelerator.
 _CPU_SNPS, _ACCELERATOR_SNPS = 2**13, 2**18
-_STEPS = 16
+_STEPS = 4
 _MAX_CROSSED_STEPS = 64
 _NO_SIZE_TO_SCREEN = (
     "no sample size, which screening the SNPs of both traits needs: give both, or use --no-screen"

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from mrjax.core.batching import on_cpu
 from mrjax.core.checks import EFFECTS, SAMPLE_SIZES
 
 Arrays = dict[str, NDArray[Any]]
@@ -114,8 +115,8 @@ def filling(name: str) -> float:
 
 
 def within_memory(most: int, snps: float) -> int:
-    """Up to `most` pairs of about so many SNPs: some tens of megabytes."""
-    return int(np.clip(2**19 // max(snps, 1), 1, most))
+    """Up to `most` pairs of about so many SNPs: 6 MB for a core, or what fills an accelerator."""
+    return int(np.clip((2**17 if on_cpu() else 2**21) // max(snps, 1), 1, most))
 
 
 def ranges(starts: Places, counts: Places) -> Places:

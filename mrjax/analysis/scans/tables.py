@@ -20,6 +20,7 @@ from mrjax.core.checks import (
     name_rows,
 )
 from mrjax.core.columns import NAMES, find_columns
+from mrjax.gwas.fates import warn_of
 from mrjax.gwas.harmonised import read_harmonised
 
 _MAX_TEXT_ROWS = 2_000_000
@@ -58,6 +59,7 @@ class LongTable:
         exposures, outcomes = (
             _traits(columns, role, len(frame)) for role in ("exposure", "outcome")
         )
+        warn_of(_near_twins(exposures.categories) + _near_twins(outcomes.categories), depth=3)
         is_unnamed = (exposures.codes < 0) | (outcomes.codes < 0)
         if (is_unnamed & self.included).any():
             rows = name_rows(is_unnamed & self.included, labels)
@@ -171,6 +173,15 @@ def _traits(columns: "dict[str, pd.Series[Any]]", role: str, rows: int) -> pd.Ca
     is_shared = both["id"].mask(both["id"] == "").groupby(both["name"]).transform("nunique") > 1
     full = both["name"].mask(is_shared, both["name"] + " (" + both["id"] + ")")
     return _recoded(codes, full.mask(both["name"] == "", both["id"]).tolist())
+
+
+def _near_twins(names: pd.Index) -> list[str]:
+    """A slip in spelling would split a trait's SNPs between two traits."""
+    plain = names.astype("string").str.normalize("NFKC").str.casefold().str.rstrip(".")
+    if not plain.has_duplicates:
+        return []
+    first, second, *_ = names[plain == plain[plain.duplicated()][0]]
+    return [f"{first!r} and {second!r} are taken as two traits. If they are one, spell them alike."]
 
 
 def _repeating(pair: Places, snp: NDArray[Any]) -> list[int]:
