@@ -16,6 +16,10 @@ from mrjax.analysis.registry import LD_METHODS, METHODS
 from mrjax.analysis.scans.matrices import TraitMatrix
 from mrjax.analysis.scans.results import read_scan
 from mrjax.analysis.scans.scan import scan
+from mrjax.analysis.sensitivity.curve import sensitivity_curve
+from mrjax.analysis.sensitivity.influence import influence
+from mrjax.analysis.sensitivity.pleiotropy import smallest_pleiotropy
+from mrjax.analysis.sensitivity.removals import fewest_removals
 from mrjax.analysis.simulation import simulation_study
 from mrjax.analysis.strata import strength_strata
 from mrjax.analysis.study import Study, bidirectional_study, study
@@ -126,6 +130,7 @@ __all__ = [
     "estimator",
     "example",
     "example_files",
+    "fewest_removals",
     "find_proxies",
     "fit",
     "fit_bidirectional",
@@ -134,6 +139,7 @@ __all__ = [
     "gsmr",
     "harmonise",
     "hetpen",
+    "influence",
     "inside_test",
     "ivw",
     "lasso",
@@ -189,11 +195,13 @@ __all__ = [
     "scan",
     "score_iv",
     "select_instruments",
+    "sensitivity_curve",
     "simex_egger",
     "simple_median",
     "simple_mode",
     "simulate",
     "simulation_study",
+    "smallest_pleiotropy",
     "snp_influence",
     "stack",
     "steiger",

@@ -46,6 +46,12 @@ from mrjax.report.mv_plots import (
 from mrjax.report.overview import scan_overview
 from mrjax.report.radial import radial
 from mrjax.report.raps_plots import inside, modal, raps_leave_one_out
+from mrjax.report.sensitivity_plots import (
+    fewest_removals,
+    influence,
+    sensitivity_curve,
+    smallest_pleiotropy,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -54,10 +60,12 @@ __all__ = [
     "bic_path",
     "directions",
     "exposure_correlation",
+    "fewest_removals",
     "forest",
     "forest_height",
     "funnel",
     "inclusion",
+    "influence",
     "inside",
     "leave_one_out",
     "locus",
@@ -71,6 +79,8 @@ __all__ = [
     "residual_qq",
     "scan_overview",
     "scatter",
+    "sensitivity_curve",
+    "smallest_pleiotropy",
     "snp_forest",
     "top_models",
 ]
