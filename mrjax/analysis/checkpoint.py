@@ -102,16 +102,21 @@ def add_file(folder: Path, name: str, content: bytes) -> Path:
 def resumed(
     checkpoint: Checkpoint | None,
     data_set: str,
-    numbers: range,
     executor: Executor,
     function: Callable[[Any, Any], pa.Table],
-    item: Callable[[int], Any],
     shared: Callable[[], Any],
+    item: Callable[[int], Any],
+    count: int,
+    first: int = 0,
 ) -> Iterator[pa.Table]:
-    """The parts `function(item(number), shared())` in order, each read back or else stored."""
+    """`function(item(i), shared())` for each i below `count`, read back or else made and stored.
+
+    The parts are numbered from `first`. Only what a missing part needs is evaluated.
+    """
+    numbers = range(first, first + count)
     stored = {n for n in numbers if checkpoint is not None and checkpoint.has(data_set, n)}
-    items = (item(number) for number in numbers if number not in stored)
-    fresh = executor.map(function, items, shared()) if len(stored) < len(numbers) else iter(())
+    items = (item(number - first) for number in numbers if number not in stored)
+    fresh = executor.map(function, items, shared()) if len(stored) < count else iter(())
     for number in numbers:
         if checkpoint is not None and number in stored:
             yield read_part(part_path(checkpoint.folder, data_set, number))

@@ -95,8 +95,8 @@ def simulation_study(
             cell, place = divmod(number, each)
             return _Part(*chosen[cell], range(count)[place * size :][:size], size)
 
-        plan, numbers = _Plan(named, seed, level, memory, types), range(each * len(chosen))
-        parts = resumed(checkpoint, RESULTS, numbers, executor, _run_part, part, lambda: plan)
+        plan, total = _Plan(named, seed, level, memory, types), each * len(chosen)
+        parts = resumed(checkpoint, RESULTS, executor, _run_part, lambda: plan, part, total)
         tables = []
         with progress_bar(len(chosen) * count * len(named), "fit", progress) as bar:
             for labels, _, _ in chosen:

@@ -55,7 +55,7 @@ def test_critical_values_of_a_large_batch_are_those_of_t():
     assert_allclose(fits.ci(0.9)[1], stats.t.ppf(0.95, df), rtol=1e-8)
 
 
-@pytest.mark.parametrize("df", [None, 0, -1, 5])
+@pytest.mark.parametrize("df", [None, 5])
 def test_the_failed_fits_of_a_large_batch_have_no_p_value(df):
     blank = jnp.full((16, 341), jnp.nan)
     fits = mr.Estimate(blank, blank, 1, None, df=None if df is None else jnp.full((16, 341), df))

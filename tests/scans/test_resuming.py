@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
+from mrjax.analysis.checkpoint import add_file
 from mrjax.analysis.signatures import signature
 from tests.scans.helpers import assert_same, files_in, long_table, matrices
 
@@ -150,6 +151,14 @@ def test_a_users_files_are_left_alone(own, tmp_path):
             scan(out=tmp_path)
         assert list(files_in(tmp_path)) == [tmp_path / own]
     assert (tmp_path / own).read_text() == "mine"
+
+
+def test_a_file_that_follows_from_the_results_never_replaces_the_users(tmp_path):
+    scan(out=tmp_path)
+    (tmp_path / "overview.png").write_text("mine")
+
+    with pytest.warns(mr.DataWarning, match="was left alone"):
+        assert add_file(tmp_path, "overview.png", b"new").read_text() == "mine"
 
 
 def test_a_simulation_study_resumes_and_keeps_every_replicate(tmp_path):

@@ -20,6 +20,7 @@ from mrjax.analysis.signatures import file_signature, signature
 from mrjax.analysis.study import file_stem
 from mrjax.core.checks import EFFECTS, SAMPLE_SIZES, InputError
 from mrjax.core.columns import NAMES
+from mrjax.core.progress import progress_bar
 from mrjax.gwas import staged
 from mrjax.gwas.instruments import Rules
 from mrjax.gwas.panel import Panel
@@ -78,6 +79,7 @@ def as_traits(
         names = [_stem(one) or f"{role} {at}" for at, one in enumerate(given, 1)]
         counts = Counter(names)
         names = [n if counts[n] == 1 else _name(one) for n, one in zip(names, given, strict=True)]
+    names = [name.encode(errors="replace").decode() for name in names]  # a path may be any bytes
     if not names:
         raise InputError(f"No {role} was given.")
     if len(set(names)) < len(names):
@@ -112,39 +114,31 @@ class FilePairs:
         self._harmonised: Iterator[pa.Table] = iter(())
         self._reached = -1
 
-    def start(self, checkpoint: Checkpoint | None, executor: Executor, is_reverse: bool) -> None:
-        """The reverse direction's parts are numbered after the forward one's."""
-        exposures, outcomes = self.exposures, self.outcomes
+    def start(
+        self,
+        checkpoint: Checkpoint | None,
+        executor: Executor,
+        is_reverse: bool,
+        progress: bool | None,
+    ) -> None:
+        def each(data_set: str, traits: list[Trait], work: Any, shared: Any) -> Iterator[pa.Table]:
+            """The reverse direction's parts are numbered after the forward one's."""
+            first = (len(self.exposures) + len(self.outcomes) - len(traits)) * is_reverse
+            return resumed(
+                checkpoint, data_set, executor, work, shared, traits.__getitem__, len(traits), first
+            )
 
         def prepared() -> Any:
-            first = len(outcomes) * is_reverse
-            numbers = range(first, first + len(exposures))
-            hits = resumed(
-                checkpoint,
-                _CANDIDATES,
-                numbers,
-                executor,
-                _read_exposure,
-                lambda number: exposures[number - first],
-                lambda: self.choosing,
-            )
+            hits = each(_CANDIDATES, self.exposures, _read_exposure, lambda: self.choosing)
             ready, wanted = list[bytes | str](), staged.Wanted(set(), set())
-            for search, own in executor.map(_prepare, hits, self.choosing):
-                ready.append(search)
-                wanted.add(own)
+            with progress_bar(len(self.exposures), "exposure", progress, leave=False) as bar:
+                for search, own in executor.map(_prepare, hits, self.choosing):
+                    ready.append(search)
+                    wanted.add(own)
+                    bar.update()
             return dict(zip(self.names[0], ready, strict=True)), wanted
 
-        first = len(exposures) * is_reverse
-        numbers = range(first, first + len(outcomes))
-        self._harmonised = resumed(
-            checkpoint,
-            INSTRUMENTS,
-            numbers,
-            executor,
-            _harmonise,
-            lambda number: outcomes[number - first],
-            prepared,
-        )
+        self._harmonised = each(INSTRUMENTS, self.outcomes, _harmonise, prepared)
 
     def finish(self) -> None:
         """Gather the notes of outcomes whose results were all there already."""
@@ -155,12 +149,9 @@ class FilePairs:
 
     def chunk(self, start: int, stop: int) -> Pairs:
         width = len(self.exposures)
-        outcomes = range(start // width, (stop - 1) // width + 1)
+        firsts = range(start - start % width, stop, width)
         return joined(
-            [
-                self._pairs_of(at).cut(max(start - at * width, 0), stop - at * width)
-                for at in outcomes
-            ]
+            [self._pairs_of(at // width).cut(max(start - at, 0), stop - at) for at in firsts]
         )
 
     def _pairs_of(self, outcome: int) -> Pairs:

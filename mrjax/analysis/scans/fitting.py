@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -19,7 +18,7 @@ from mrjax.analysis.scans.matrices import Crossed
 from mrjax.analysis.scans.pairs import Arrays, Chunk, Pairs, Places, Sizes
 from mrjax.analysis.scans.results import Rows, as_status
 from mrjax.core.batching import divide_up, on_cpu
-from mrjax.core.checks import EFFECTS, SAMPLE_SIZES, ExclusionWarning
+from mrjax.core.checks import EFFECTS, SAMPLE_SIZES
 from mrjax.core.contract import conclude
 from mrjax.core.data import SummaryData, pad
 from mrjax.core.estimate import NUMBERS, Estimate, Status, first_failure
@@ -155,8 +154,7 @@ def _fit_each(members: Arrays, method: Method, plan: Plan, rows: Rows, place: An
     for at, (pair, mask) in enumerate(zip(place[0], members["mask"], strict=True)):
         try:
             data = SummaryData(**{name: values[at, mask] for name, values in members.items()})
-            with warnings.catch_warnings(action="ignore", category=ExclusionWarning):
-                row = fit(data, method.estimator, plan.seed).iloc[0]
+            row = fit(data, method.estimator, plan.seed).iloc[0]
             rows.fill(
                 (pair, place[1]), row["n_snps"], rows.code(row["status"]), *row[list(NUMBERS)]
             )

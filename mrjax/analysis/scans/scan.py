@@ -242,7 +242,7 @@ def _parts(
             lengths = Sizes(least, pairs.longest and 4 * divide_up(pairs.longest, 4))
             own = plan._replace(sizes=lengths, chunk_size=min(size, pairs.count), direction=name)
             if isinstance(pairs, FilePairs):
-                pairs.start(checkpoint, executor, is_reverse=name == "reverse")
+                pairs.start(checkpoint, executor, name == "reverse", progress)
             tables = _fitted(pairs, edges, first, own, checkpoint, executor)
             for (start, stop), table in zip(edges, tables, strict=True):
                 bar.update(stop - start)
@@ -261,11 +261,10 @@ def _fitted(
     checkpoint: Checkpoint | None,
     executor: Executor,
 ) -> Iterator[Any]:
-    def chunk(number: int) -> Any:
-        return number, pairs.chunk(*edges[number - first])
+    def chunk(at: int) -> Any:
+        return at, pairs.chunk(*edges[at])
 
-    numbers = range(first, first + len(edges))
-    return resumed(checkpoint, RESULTS, numbers, executor, fit_chunk, chunk, lambda: plan)
+    return resumed(checkpoint, RESULTS, executor, fit_chunk, lambda: plan, chunk, len(edges), first)
 
 
 def _report(notes: list[str], checkpoint: Checkpoint | None) -> None:
