@@ -157,10 +157,9 @@ class MatrixPairs:
         self.longest: int | None = len(own) if self._is_dense else int(counts.max())
 
     def chunk_size(self, most: int, may_cross: bool) -> int:
-        most = most if may_cross and self._is_dense else within_memory(most, self._snps)
         width = len(self.effects.names)
-        if not self._is_dense or most < width:
-            return most
+        if not (may_cross and self._is_dense) or most < width:
+            return within_memory(most, self._snps)
         return width * divide_up(most, width)
 
     def chunk(self, start: int, stop: int) -> Chunk:

@@ -88,7 +88,7 @@ class Pairing(Protocol):
     longest: int | None  # the most instruments that a pair has, if that is known beforehand
 
     def chunk_size(self, most: int, may_cross: bool) -> int:
-        """Up to `most` pairs. With `may_cross`, no method needs a copy of each pair's SNPs."""
+        """About `most` pairs. With `may_cross`, no method needs a copy of each pair's SNPs."""
 
     def chunk(self, start: int, stop: int) -> Chunk:
         """Chunks are asked for in rising order."""
