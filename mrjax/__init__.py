@@ -4,12 +4,18 @@ import jax
 
 from mrjax import simulate
 from mrjax.analysis.bidirectional import bidirectional
+from mrjax.analysis.cause_study import CauseStudy, cause_study
 from mrjax.analysis.examples import example, example_files
 from mrjax.analysis.fit import fit
 from mrjax.analysis.fit_bidirectional import fit_bidirectional
 from mrjax.analysis.graph import Graph, graph_cml
+from mrjax.analysis.learning.learn import Learned, learn
+from mrjax.analysis.lhc_study import LhcStudy, lhc_study
 from mrjax.analysis.mv_fit import MV_METHODS, mv_fit
 from mrjax.analysis.mv_study import MultiStudy, mv_study
+from mrjax.analysis.performance import compare_methods
+from mrjax.analysis.planning import SampleSize, power, sample_size
+from mrjax.analysis.prior_curve import prior_curve
 from mrjax.analysis.ranking import Ranking, rank_exposures
 from mrjax.analysis.raps_checks import inside_test, raps_leave_one_out, raps_modes, raps_residuals
 from mrjax.analysis.registry import LD_METHODS, METHODS
@@ -23,6 +29,7 @@ from mrjax.analysis.sensitivity.removals import fewest_removals
 from mrjax.analysis.simulation import simulation_study
 from mrjax.analysis.strata import strength_strata
 from mrjax.analysis.study import Study, bidirectional_study, study
+from mrjax.analysis.wrappers import leave_one_out, with_bootstrap, with_jackknife, with_perturbation
 from mrjax.core.batching import batch
 from mrjax.core.cache import enable_cache
 from mrjax.core.checks import ExclusionWarning, InputError
@@ -38,6 +45,11 @@ from mrjax.diagnostics.frequencies import compare_frequencies
 from mrjax.diagnostics.heterogeneity import cochran_q, rucker_q, snp_influence
 from mrjax.diagnostics.overlap import overlap_from_intercept, overlap_from_nulls
 from mrjax.diagnostics.strength import strength
+from mrjax.estimators.bayesian.direct import horse, horseshoe, laplace, spike_and_slab
+from mrjax.estimators.bayesian.regression import bayesian_egger, pleiotropy_average
+from mrjax.estimators.cause.cause import cause, cause_sensitivity
+from mrjax.estimators.cause.nuisance import CauseNuisance, cause_nuisance
+from mrjax.estimators.cause.result import Cause
 from mrjax.estimators.cml import cml, cml_path
 from mrjax.estimators.direction.correlations import to_correlations
 from mrjax.estimators.direction.decisions import Bidirectional
@@ -51,6 +63,10 @@ from mrjax.estimators.individual.score import score_iv
 from mrjax.estimators.individual.two_sample import late, two_sample_gmm, two_sample_tsls
 from mrjax.estimators.ivw import ivw
 from mrjax.estimators.lasso import lasso
+from mrjax.estimators.lhc.fit import lhc_log_density, lhc_mr
+from mrjax.estimators.lhc.local_ld import LocalLD
+from mrjax.estimators.lhc.model import LhcParameters
+from mrjax.estimators.lhc.results import LhcFit
 from mrjax.estimators.median import penalised_median, simple_median, weighted_median
 from mrjax.estimators.mixtures.conmix import conmix
 from mrjax.estimators.mixtures.hetpen import hetpen
@@ -63,6 +79,7 @@ from mrjax.estimators.multivariable.median import mv_median
 from mrjax.estimators.multivariable.presso import mv_presso
 from mrjax.estimators.multivariable.profile import mv_gmm, mv_raps
 from mrjax.estimators.multivariable.regression import mv_egger, mv_ivw, mv_lasso, mv_robust_ivw
+from mrjax.estimators.own.m_estimation import likelihood_estimator, m_estimator
 from mrjax.estimators.pivw import pivw
 from mrjax.estimators.polygenic import polygenic_score
 from mrjax.estimators.presso import presso
@@ -79,13 +96,17 @@ from mrjax.estimators.simex import simex_egger
 from mrjax.estimators.wald import wald_ratio
 from mrjax.gwas.clumping import clump
 from mrjax.gwas.fates import DataWarning
+from mrjax.gwas.genome_wide import GenomeWide, harmonise_genome_wide
 from mrjax.gwas.harmonised import read_harmonised
 from mrjax.gwas.harmonising import harmonise
 from mrjax.gwas.instruments import select_instruments
+from mrjax.gwas.local_ld import measure_local_ld, read_local_ld
 from mrjax.gwas.panel import Panel, ld_matrix
 from mrjax.gwas.proxies import find_proxies
 from mrjax.gwas.reading import Gwas, read_gwas
 from mrjax.report import plots
+from mrjax.report.cause_saving import save_cause_study
+from mrjax.report.lhc_saving import save_lhc_study
 from mrjax.report.mv_saving import save_mv_study
 from mrjax.report.saving import save_study
 
@@ -94,12 +115,21 @@ __all__ = [
     "METHODS",
     "MV_METHODS",
     "Bidirectional",
+    "Cause",
+    "CauseNuisance",
+    "CauseStudy",
     "DataWarning",
     "Estimate",
     "ExclusionWarning",
+    "GenomeWide",
     "Graph",
     "Gwas",
     "InputError",
+    "Learned",
+    "LhcFit",
+    "LhcParameters",
+    "LhcStudy",
+    "LocalLD",
     "ModelAverage",
     "MultiData",
     "MultiStudy",
@@ -108,20 +138,27 @@ __all__ = [
     "Ranking",
     "RuckerModel",
     "Sample",
+    "SampleSize",
     "Status",
     "Study",
     "SummaryData",
     "TraitMatrix",
     "aps",
     "batch",
+    "bayesian_egger",
     "bidirectional",
     "bidirectional_study",
+    "cause",
+    "cause_nuisance",
+    "cause_sensitivity",
+    "cause_study",
     "clump",
     "cml",
     "cml_path",
     "cochran_q",
     "coloc",
     "compare_frequencies",
+    "compare_methods",
     "conditional_f",
     "conmix",
     "divw",
@@ -138,15 +175,27 @@ __all__ = [
     "graph_cml",
     "gsmr",
     "harmonise",
+    "harmonise_genome_wide",
     "hetpen",
+    "horse",
+    "horseshoe",
     "influence",
     "inside_test",
     "ivw",
+    "laplace",
     "lasso",
     "late",
     "ld_likelihood",
     "ld_matrix",
+    "learn",
+    "leave_one_out",
+    "lhc_log_density",
+    "lhc_mr",
+    "lhc_study",
+    "likelihood_estimator",
+    "m_estimator",
     "matched_tsls",
+    "measure_local_ld",
     "mrmix",
     "mv_bma",
     "mv_bma_permutations",
@@ -170,9 +219,12 @@ __all__ = [
     "penalised_median",
     "perturb",
     "pivw",
+    "pleiotropy_average",
     "plots",
     "polygenic_score",
+    "power",
     "presso",
+    "prior_curve",
     "profile_likelihood",
     "q_a",
     "radial_egger",
@@ -184,12 +236,16 @@ __all__ = [
     "raps_residuals",
     "read_gwas",
     "read_harmonised",
+    "read_local_ld",
     "read_scan",
     "rivw",
     "robust_egger",
     "robust_ivw",
     "rucker",
     "rucker_q",
+    "sample_size",
+    "save_cause_study",
+    "save_lhc_study",
     "save_mv_study",
     "save_study",
     "scan",
@@ -203,6 +259,7 @@ __all__ = [
     "simulation_study",
     "smallest_pleiotropy",
     "snp_influence",
+    "spike_and_slab",
     "stack",
     "steiger",
     "steiger_filter",
@@ -219,6 +276,9 @@ __all__ = [
     "wald_ratio",
     "weighted_median",
     "weighted_mode",
+    "with_bootstrap",
+    "with_jackknife",
+    "with_perturbation",
 ]
 
 jax.config.update("jax_enable_x64", True)

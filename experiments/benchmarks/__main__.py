@@ -9,12 +9,16 @@ from pathlib import Path
 import jax
 
 from experiments.benchmarks import (
+    bayesian,
+    cause,
     genome_wide,
     growth,
     lasso,
+    lhc,
     measure,
     mixtures,
     multivariable,
+    own_estimators,
     ratios,
     reading,
     region,
@@ -30,8 +34,16 @@ PARTS += ("genome-wide", "regression", "region", "mixtures", "lasso", "multivari
 FAMILIES = (simulation, genome_wide, regression, region, mixtures, lasso, multivariable)
 PARTS += ("scan",)
 FAMILIES += (scan,)
+PARTS += ("own",)
+FAMILIES += (own_estimators,)
 PARTS += ("sensitivity",)
 FAMILIES += (sensitivity,)
+PARTS += ("cause",)
+FAMILIES += (cause,)
+PARTS += ("lhc",)
+FAMILIES += (lhc,)
+PARTS += ("bayesian",)
+FAMILIES += (bayesian,)
 
 
 def duration(seconds: float) -> str:
@@ -46,6 +58,11 @@ def print_growth() -> None:
         print_row(method, *(f"{duration(time)}, {peak / 1e9:.2f} GB" for time, peak in results))
     time, peak = genome_wide.large()
     print(f"\nGenome-wide RAPS on 100,000 SNPs: {duration(time)}, {peak / 1e9:.2f} GB")
+    time, peak = cause.large()
+    print(f"CAUSE on 1,000,000 SNPs, with compilation: {duration(time)}, {peak / 1e9:.2f} GB")
+    for kind in ("independent", "in LD"):
+        time, peak = lhc.large(kind)
+        print(f"LHC-MR on 1,000,000 SNPs, {kind}, compiling: {duration(time)}, {peak / 1e9:.2f} GB")
     print_header("Replicates in a study", *(f"{count:,}" for count in simulation.MEMORY_REPLICATES))
     peaks = map(simulation.peak_memory, simulation.MEMORY_REPLICATES)
     print_row("Peak memory", *(f"{peak / 1e9:.2f} GB" for peak in peaks))

@@ -17,8 +17,9 @@ from mrjax.core.contract import require_data
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status
 from mrjax.core.frames import snp_names
-from mrjax.core.losses import LOSSES, TUKEY_K, Loss
+from mrjax.core.losses import LOSSES, tukey
 from mrjax.core.options import Between, Count, Overlap, checked
+from mrjax.core.refits import without_rows
 from mrjax.core.residuals import Residuals
 from mrjax.estimators.profile_score import ProfileScore
 from mrjax.estimators.raps import RAPSDetails, raps
@@ -93,11 +94,11 @@ def raps_leave_one_out(data: Data, *, strongest: int = 100, **options: Any) -> p
     """
     table, compact = _included(data)
     strongest, whole = checked("strongest", _Many, strongest), _fitted(compact, options)
-    bx, sx, mask = map(np.asarray, (*compact.effects[:2], compact.mask))
+    bx, sx = map(np.asarray, compact.effects[:2])
     strength = (np.abs(bx) / sx)[: len(table)]
     rows = np.argsort(-strength, kind="stable")[:strongest]
-    fits = [raps(compact.replace(mask=mask & (np.arange(len(mask)) != r)), **options) for r in rows]
-    beta, se, status = np.array([(fit.beta, fit.se, fit.status) for fit in jax.device_get(fits)]).T
+    fits = without_rows(raps, compact, options, jax.device_put(rows))
+    beta, se, status = map(np.asarray, (fits.beta, fits.se, fits.status))
     return table.iloc[rows].assign(
         strength=strength[rows],
         beta=beta,
@@ -187,9 +188,7 @@ def _per_snp(
 def _descent(
     data: SummaryData, slopes: Array, width: Array, overlap: float | None, prior: Prior | None
 ) -> Array:
-    tukey, scale = LOSSES["tukey"], TUKEY_K / width
-    loss = Loss(lambda t: tukey.value(t * scale) / scale**2, lambda t: tukey.psi(t * scale) / scale)
-    score = ProfileScore.of(data, loss, overlap=overlap, prior=prior)
+    score = ProfileScore.of(data, tukey(width), overlap=overlap, prior=prior)
     descent: Array = jax.lax.map(lambda slope: score.descent(slope, 0 * slope), slopes)
     return descent
 

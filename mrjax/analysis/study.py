@@ -26,7 +26,7 @@ from mrjax.estimators.direction.instruments import choose_instruments as split_b
 from mrjax.gwas.fates import DataWarning, Fate, warn_of
 from mrjax.gwas.instruments import Instruments, Rules, choose_instruments
 from mrjax.gwas.panel import Panel, PanelSource
-from mrjax.gwas.reading import Gwas, Source
+from mrjax.gwas.reading import Gwas, GwasFacts, Source
 from mrjax.gwas.region import CLUMP_R2, Region, choose_in_region
 
 _TRAITS = ("exposure", "outcome")
@@ -85,7 +85,7 @@ def study(
     settings = {"methods": labels, **asdict(chosen_by)}
     if region is None:
         chosen = choose_instruments(exposure, outcome, selection, ld, chosen_by)
-        traits, used = _traits(chosen, names, binary), _used(chosen.variants)
+        traits, used = describe_traits(chosen, names, binary), _used(chosen.variants)
         chosen.notes.extend(note_loose_clumping(chosen.panel, chosen_by))
         results = _noting_exclusions(lambda: fit(used, methods, seed), chosen.notes)
         return _complete(results, {"forward": used}, chosen, traits, seed, settings)
@@ -93,7 +93,7 @@ def study(
     place = Region.parse(region)
     found = choose_in_region(exposure, outcome, selection, ld, chosen_by, place)
     chosen, settings["region"] = found.instruments, str(place)
-    traits, used = _traits(chosen, names, binary), _used(chosen.variants)
+    traits, used = describe_traits(chosen, names, binary), _used(chosen.variants)
     fitting = partial(fit_region, found, methods, seed, chosen_by.p_threshold)
     results = _noting_exclusions(fitting, chosen.notes)
     matrix = pd.DataFrame(found.ld, used["SNP"], used["SNP"])
@@ -127,7 +127,9 @@ def bidirectional_study(
     chosen_by = Rules(**(rules | {"proxies": False}), both_directions=True)
     refuse_preselected_rivw(methods, chosen_by, on_exposure=True)
     chosen = choose_instruments(exposure, outcome, None, ld, chosen_by)
-    traits = _traits(chosen, (exposure_name, outcome_name), (binary_exposure, binary_outcome))
+    traits = describe_traits(
+        chosen, (exposure_name, outcome_name), (binary_exposure, binary_outcome)
+    )
     used, threshold = _used(chosen.variants), chosen_by.p_threshold
     for role in _TRAITS if screen else ():
         if used[f"samplesize.{role}"].isna().all():
@@ -205,27 +207,34 @@ def _noting_exclusions(run: Callable[[], pd.DataFrame], notes: list[str]) -> pd.
     return results
 
 
-def _traits(
+def describe_traits(
     chosen: Instruments, names: tuple[str | None, ...], binary: tuple[bool | None, ...]
 ) -> dict[str, dict[str, Any]]:
     traits: dict[str, dict[str, Any]] = {}
-    for role, name, is_binary in zip(_TRAITS, names, binary, strict=True):
-        facts, source = chosen.facts[role], chosen.sources[role].source
+    named = name_traits(chosen.sources, chosen.facts, names)
+    for role, is_binary in zip(_TRAITS, binary, strict=True):
+        facts = chosen.facts[role]
         if is_binary and facts.standardised:
             raise InputError(
                 f"{facts.name} has z-scores only, which give no odds ratios. "
                 f"Leave out --binary-{role}."
             )
+        traits[role] = {"name": named[role], "log_odds": _are_log_odds(chosen, role, is_binary)}
+    return traits
+
+
+def name_traits(
+    sources: dict[str, Gwas], facts: dict[str, GwasFacts], names: tuple[str | None, ...]
+) -> dict[str, str]:
+    """For each role the name given, or else the file's own for the trait, or else the file's."""
+    named = {}
+    for role, name in zip(_TRAITS, names, strict=True):
+        trait, source = facts[role].trait, sources[role].source
         is_frame = isinstance(source, pd.DataFrame)
         stem = role if is_frame else file_stem(source)
-        traits[role] = {
-            "name": name or (facts.trait if facts.trait not in _TRAITS else None) or stem,
-            "log_odds": _are_log_odds(chosen, role, is_binary),
-        }
-    if traits["exposure"]["name"] == traits["outcome"]["name"]:
-        for role, trait in traits.items():
-            trait["name"] += f" ({role})"
-    return traits
+        named[role] = name or (trait if trait not in _TRAITS else None) or stem
+    are_alike = named["exposure"] == named["outcome"]
+    return {role: f"{name} ({role})" if are_alike else name for role, name in named.items()}
 
 
 def _are_log_odds(chosen: Instruments, role: str, is_binary: bool | None) -> bool | None:

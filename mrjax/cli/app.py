@@ -12,6 +12,8 @@ import mrjax as mr
 from mrjax.analysis.registry import DEFAULT_METHODS
 from mrjax.cli import shared
 from mrjax.cli.bidirectional import bidirectional
+from mrjax.cli.cause import cause
+from mrjax.cli.lhc import lhc
 from mrjax.cli.multivariable import multivariable
 from mrjax.cli.printing import Format
 from mrjax.cli.run import demo, run
@@ -49,6 +51,8 @@ def fit(
 
 
 app.command()(bidirectional)
+app.command()(cause)
+app.command()(lhc)
 app.command()(multivariable)
 app.command()(simulate)
 app.command(cls=ScanCommand)(scan)

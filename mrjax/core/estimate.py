@@ -39,6 +39,7 @@ class Status(IntEnum):
     NO_COMMON_SUPPORT = 10
     NOT_BINARY = 11
     PRESELECTED = 12
+    NO_ROOT = 18
 
     @property
     def words(self) -> str:
@@ -73,6 +74,7 @@ _WORDS = {
     Status.NO_COMMON_SUPPORT: "too few people have a match in the other sample",
     Status.NOT_BINARY: "the instrument and the exposure must both be coded 0 or 1",
     Status.PRESELECTED: "every SNP is already significant; give those of any exposure p-value",
+    Status.NO_ROOT: "no smooth root or peak at any finite effect: check for NaN, jumps and signs",
 }
 
 
@@ -83,7 +85,9 @@ class Estimate(Tabular, Generic[Details]):
 
     The p-value and the interval both refer beta/se to the t distribution on `df` degrees of
     freedom, or to the normal if `df` is None or infinite. If there is a `profile`, both come from
-    that likelihood-ratio statistic instead. `status` is a `Status` code, 0 for success.
+    that statistic instead: a likelihood ratio, or for a Bayesian method the one that gives the
+    equal-tailed credible interval and twice the smaller posterior tail. `status` is a `Status`
+    code, 0 for success.
     """
 
     beta: Array

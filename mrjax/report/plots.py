@@ -18,6 +18,8 @@ from mrjax.core.data import SummaryData, standard_size
 from mrjax.core.estimate import Status
 from mrjax.core.tails import Z_95
 from mrjax.estimators.cml import MAX_PATH_WORK, cml_path, log_sample_size
+from mrjax.report.bayesian_plots import posterior, prior_curve
+from mrjax.report.cause_plots import cause_posterior, cause_scatter
 from mrjax.report.drawing import (
     ACCENT,
     GREY,
@@ -34,6 +36,7 @@ from mrjax.report.drawing import (
     summary_data,
 )
 from mrjax.report.forests import forest, forest_height, leave_one_out, snp_forest
+from mrjax.report.learning_plots import learned_weights, learning_curve, power_curve
 from mrjax.report.locus import locus
 from mrjax.report.mv_plots import (
     exposure_correlation,
@@ -58,6 +61,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "bic_path",
+    "cause_posterior",
+    "cause_scatter",
     "directions",
     "exposure_correlation",
     "fewest_removals",
@@ -67,11 +72,16 @@ __all__ = [
     "inclusion",
     "influence",
     "inside",
+    "learned_weights",
+    "learning_curve",
     "leave_one_out",
     "locus",
     "modal",
     "model_fit",
     "mv_forest",
+    "posterior",
+    "power_curve",
+    "prior_curve",
     "prior_sensitivity",
     "radial",
     "raps_leave_one_out",
