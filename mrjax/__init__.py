@@ -19,6 +19,9 @@ from mrjax.analysis.prior_curve import prior_curve
 from mrjax.analysis.ranking import Ranking, rank_exposures
 from mrjax.analysis.raps_checks import inside_test, raps_leave_one_out, raps_modes, raps_residuals
 from mrjax.analysis.registry import LD_METHODS, METHODS
+from mrjax.analysis.scans.matrices import TraitMatrix
+from mrjax.analysis.scans.results import read_scan
+from mrjax.analysis.scans.scan import scan
 from mrjax.analysis.sensitivity.curve import sensitivity_curve
 from mrjax.analysis.sensitivity.influence import influence
 from mrjax.analysis.sensitivity.pleiotropy import smallest_pleiotropy
@@ -139,6 +142,7 @@ __all__ = [
     "Status",
     "Study",
     "SummaryData",
+    "TraitMatrix",
     "aps",
     "batch",
     "bayesian_egger",
@@ -233,6 +237,7 @@ __all__ = [
     "read_gwas",
     "read_harmonised",
     "read_local_ld",
+    "read_scan",
     "rivw",
     "robust_egger",
     "robust_ivw",
@@ -243,6 +248,7 @@ __all__ = [
     "save_lhc_study",
     "save_mv_study",
     "save_study",
+    "scan",
     "score_iv",
     "select_instruments",
     "sensitivity_curve",

@@ -23,6 +23,7 @@ from experiments.benchmarks import (
     reading,
     region,
     regression,
+    scan,
     sensitivity,
     simulation,
 )
@@ -31,6 +32,8 @@ from experiments.markdown import print_header, print_row
 PARTS = ("cml", "raps", "median", "mode", "ivw", "process", "simulation", "growth", "reading")
 PARTS += ("genome-wide", "regression", "region", "mixtures", "lasso", "multivariable", "bma")
 FAMILIES = (simulation, genome_wide, regression, region, mixtures, lasso, multivariable)
+PARTS += ("scan",)
+FAMILIES += (scan,)
 PARTS += ("own",)
 FAMILIES += (own_estimators,)
 PARTS += ("sensitivity",)

@@ -17,6 +17,7 @@ from mrjax.cli.lhc import lhc
 from mrjax.cli.multivariable import multivariable
 from mrjax.cli.printing import Format
 from mrjax.cli.run import demo, run
+from mrjax.cli.scan import ScanCommand, scan
 from mrjax.cli.simulate import simulate
 
 app = typer.Typer(
@@ -54,6 +55,7 @@ app.command()(cause)
 app.command()(lhc)
 app.command()(multivariable)
 app.command()(simulate)
+app.command(cls=ScanCommand)(scan)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Two-sided tail areas and critical values of the normal and t distributions."""
 
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +12,14 @@ from jax.scipy import special
 from mrjax.core.solver import solve
 
 Z_95 = 1.959963984540054
+_FEW = 256
 
 
 @jax.jit
 def log_p_value(z: Array, df: Array | None = None) -> Array:
     """log P(|T| > |z|) for T normal, or t on `df` degrees of freedom. It never underflows."""
     if df is None:
-        return jnp.minimum(math.log(2) + special.log_ndtr(-jnp.abs(z)), 0)
+        return _at_most_zero(math.log(2) + special.log_ndtr(-jnp.abs(z)))
     if jnp.issubdtype(df.dtype, jnp.integer):
         return _log_t_tail(z.astype(float), df.astype(float)).astype(z.dtype)
     log_t = _log_t_tail(z.astype(float), _finite(df)).astype(z.dtype)
@@ -37,7 +39,27 @@ def critical_value(level: Array | float, df: Array | None = None) -> Array:
 
         return jnp.exp(solve(excess, jnp.log(normal)[None]).x[0])
 
+    if jnp.issubdtype(df.dtype, jnp.integer) and df.size > _FEW:
+        return _once_for_each_value(lambda df: one(df.astype(float)), df)
     return jnp.where(jnp.isinf(df), normal, jnp.vectorize(one)(_finite(df)))
+
+
+def _once_for_each_value(function: Callable[[Array], Array], counts: Array) -> Array:
+    """`function` of each count. A large batch has few distinct ones, which are taken in turn."""
+    beyond = np.iinfo(counts.dtype).max
+
+    def advance(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        count, values = state
+        following = jnp.where(counts > count, counts, beyond).min()
+        return following, jnp.where(counts == count, function(count), values)
+
+    start = counts.min(), jnp.zeros(counts.shape)
+    return jax.lax.while_loop(lambda state: state[0] < beyond, advance, start)[1]
+
+
+def _at_most_zero(values: Array) -> Array:
+    """NaN stays NaN, which on a CPU `jnp.minimum` does not ensure for large arrays."""
+    return jnp.where(values > 0, 0, values)
 
 
 def _finite(df: Array) -> Array:
@@ -60,4 +82,4 @@ def _log_t_tail(t: Array, df: Array) -> Array:
     weight = step * (1 + np.exp(-u)) * w * np.exp(-w)
     integral = (weight * jax.lax.rsqrt(ratio[..., None] - jnp.expm1(-w / half[..., None]))).sum(-1)
     log_a_beta = special.gammaln(half + 1) - special.gammaln(half + 0.5) + math.lgamma(0.5)
-    return jnp.minimum(jnp.log(integral) + (0.5 - half) * jnp.log1p(ratio) - log_a_beta, 0)
+    return _at_most_zero(jnp.log(integral) + (0.5 - half) * jnp.log1p(ratio) - log_a_beta)

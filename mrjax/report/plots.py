@@ -46,6 +46,7 @@ from mrjax.report.mv_plots import (
     prior_sensitivity,
     top_models,
 )
+from mrjax.report.overview import scan_overview
 from mrjax.report.radial import radial
 from mrjax.report.raps_plots import inside, modal, raps_leave_one_out
 from mrjax.report.sensitivity_plots import (
@@ -86,6 +87,7 @@ __all__ = [
     "raps_leave_one_out",
     "raps_qq",
     "residual_qq",
+    "scan_overview",
     "scatter",
     "sensitivity_curve",
     "smallest_pleiotropy",
