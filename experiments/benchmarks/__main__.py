@@ -12,6 +12,7 @@ from experiments.benchmarks import (
     genome_wide,
     growth,
     lasso,
+    learning,
     measure,
     mixtures,
     multivariable,
@@ -29,6 +30,8 @@ PARTS += ("genome-wide", "regression", "region", "mixtures", "lasso", "multivari
 FAMILIES = (simulation, genome_wide, regression, region, mixtures, lasso, multivariable)
 PARTS += ("own",)
 FAMILIES += (own_estimators,)
+PARTS += ("learning",)
+FAMILIES += (learning,)
 
 
 def duration(seconds: float) -> str:

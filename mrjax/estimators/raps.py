@@ -97,7 +97,7 @@ def raps(
 
     `constant` replaces Huber's 1.345 or Tukey's 4.685. The fit is differentiable in it, and in any
     value that a `loss` function closes over. A loss that redescends as early as Tukey's with a
-    constant below 2 identifies τ² only with the "loss" weights.
+    constant below 1.94 identifies τ² only with the "loss" weights.
 
     The minimiser solves Σ g ψ(t)/√v = 0, where g is the likeliest true exposure effect. `shrinkage`
     replaces g by its posterior mean under a spike-and-slab prior, which is fitted to the data

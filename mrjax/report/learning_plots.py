@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -96,7 +97,9 @@ def _groups(
     def word(name: str, value: Any) -> str:
         if name in ("design", "direction"):
             return str(value)
-        return method_title(value) if name == "method" else f"{name} = {value}"
+        if name == "method":
+            return method_title(value)
+        return f"{name} = {value:,.10g}" if isinstance(value, Real) else f"{name} = {value}"
 
     return [
         (literal(", ".join(map(word, varying, values)), 60), part)
