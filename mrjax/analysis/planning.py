@@ -21,7 +21,7 @@ Direction = Literal["forward", "reverse"]
 
 _LIMITS = 100.0, 1e9
 _LIMITS_FOR_COHORTS = 100.0, 1e6  # where every person is simulated
-_RUNG = 4.0
+_RUNG = 4
 _PRECISION = 0.003  # in log n
 _SPAN = 1.25  # the slope of the power curve is taken from n/_SPAN to n·_SPAN
 _KEPT = ["coverage", "coverage_mcse", "failure_rate", "failure_rate_mcse"]
@@ -142,7 +142,7 @@ def sample_size(
             error = math.sqrt(target * (1 - target) / replicates) * _run(power_at, n, low, high)
     curve = pd.concat([rows[size] for size in sorted(rows)], ignore_index=True)
     curve.insert(1, "n", curve.pop("n"))
-    return SampleSize(round(n) if is_reached else None, error, target, level, names, curve)
+    return SampleSize(n if is_reached else None, error, target, level, names, curve)
 
 
 _power = functools.partial(power, progress=False)

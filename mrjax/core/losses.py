@@ -142,7 +142,7 @@ def _check_function(loss: Callable[[Array], Array]) -> None:
         raise InputError("The loss must take one residual and return one number.")
     with jax.ensure_compile_time_eval():
         sides = jax.jit(jnp.vectorize(loss))(np.array([_PROBES, -_PROBES]))
-    if not is_traced(sides) and not np.allclose(*np.asarray(sides), rtol=1e-5, atol=0):
+    if not is_traced(sides) and not np.allclose(np.asarray(sides), np.asarray(sides)[::-1], atol=0):
         raise InputError(
             "The loss must be finite and even, L(−t) = L(t): a residual's sign depends on which "
             "allele is counted."

@@ -134,7 +134,7 @@ def learn(
             f"up to {_MAX_SLOPES:,}."
         )
     labels = [label for label, *_ in chosen]
-    arenas = [Arena(*design, tunable, replicates, coverage) for _, *design in chosen]
+    arenas = [Arena(model, own, tunable, replicates, coverage) for _, model, own in chosen]
 
     def run(vector: Values, purpose: int, step: int = 0) -> list[Trial]:
         # No study has a replicate with so high a number, so none with this seed sees these data.
@@ -160,7 +160,7 @@ def learn(
                 best = step, vector
 
     step, vector = best
-    widening = max(1.0, *(trial.widening(coverage) for trial in run(vector, _CALIBRATION)))
+    widening = max(1.0, *(trial.calibration(coverage) for trial in run(vector, _CALIBRATION)))
     check = _compare(labels, run(first, _CHECK), run(vector, _CHECK), widening)
     has_ld = any(arena.has_ld for arena in arenas)
     return Learned(name, widening, step, pd.DataFrame(history), check, tunable, vector, has_ld)

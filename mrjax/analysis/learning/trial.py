@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from numpy.typing import NDArray
 
 from mrjax.analysis.learning.tunable import Slopes, Tunable, differentiated
 from mrjax.analysis.performance import Outcomes, Values
@@ -26,7 +27,7 @@ class Trial(NamedTuple):
     fits: Slopes
 
     @property
-    def ok(self) -> Values:
+    def ok(self) -> NDArray[np.bool_]:
         return np.asarray(self.fits.status == 0)
 
     @property
@@ -41,6 +42,11 @@ class Trial(NamedTuple):
     def widening(self, coverage: float) -> float:
         """The factor that gives this coverage among the fits that succeeded."""
         return float(np.quantile(self.needed[self.ok], coverage)) if self.ok.any() else 1.0
+
+    def calibration(self, coverage: float) -> float:
+        """The factor whose expected coverage on new replicates is this, even from few here."""
+        needed = self.needed[self.ok]
+        return float(np.quantile(needed, coverage, method="weibull")) if len(needed) else 1.0
 
     def charged(self, start: "Trial", coverage: float) -> tuple[float, float]:
         """The RMSE and the widening, if a failed fit is as bad as the worst here or at the start.
@@ -111,7 +117,7 @@ class Arena:
             together = max(1, _CPU_CHUNK_SNPS // (size or data.shape[-1])) if on_cpu() else None
             options = self.options | {"vector": vector, "size": size}
             fits = batch(differentiated, data, keys=keys, chunk_size=together, **options)
-            part = jax.device_get(Trial(truth.forward, fits))
+            part = Trial(np.asarray(truth.forward), jax.device_get(fits))
             parts.append(jax.tree.map(itemgetter(slice(count)), part))
         return _joined(parts)
 
