@@ -21,6 +21,7 @@ from experiments.benchmarks import (
     reading,
     region,
     regression,
+    sensitivity,
     simulation,
 )
 from experiments.markdown import print_header, print_row
@@ -32,6 +33,8 @@ PARTS += ("own",)
 FAMILIES += (own_estimators,)
 PARTS += ("learning",)
 FAMILIES += (learning,)
+PARTS += ("sensitivity",)
+FAMILIES += (sensitivity,)
 
 
 def duration(seconds: float) -> str:

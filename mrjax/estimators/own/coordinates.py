@@ -56,8 +56,13 @@ class Coordinates(NamedTuple):
         spread = 3 * jnp.arcsinh(jnp.sqrt(jnp.maximum(tau2, 0.25)))
         size, middle = jnp.sqrt(data.mean(by**2)), slope * unit / typical_se
         margin = float(np.finfo(bx.dtype).eps) ** 0.6  # keeps log(share) and its slope finite
+
+        def variance(x: Array) -> Array:
+            value = (unit_y * jnp.sinh(x / 3)) ** 2
+            return value - jax.lax.stop_gradient(jnp.where(jnp.abs(x) < margin, value, 0))
+
         axes = {
-            "variance": Axis(lambda x: (unit_y * jnp.sinh(x / 3)) ** 2, spread, spread, 0.3, 12.0),
+            "variance": Axis(variance, spread, spread, 0.3, 12.0),
             "intercept": Axis(lambda x: unit_y * x, 0.0, 2 * size, 0.0),
             "slope": Axis(lambda x: typical_se * x, middle, 2 * size, 0.0),
             "share": Axis(lambda x: 0.5 + (0.5 - margin) * jnp.sin(x), 0.0, 1.3, 0.0),
@@ -87,12 +92,12 @@ class Coordinates(NamedTuple):
         turns = np.sqrt([2, 3, 7, 11, 13, 17, 19, 23, 29, 31][: len(self.axes) - 1]) % 1
         offsets = 2 * ((0.5 + np.outer(np.arange(count), [0, *turns])) % 1) - 1
         spread = self.point("spread")[None] * offsets.astype(self.ratios.dtype)
-        return self.point("start")[None] + spread
+        return jnp.add(self.point("start")[None], spread)
 
     @property
     def end(self) -> Array:
         """The arc runs from −end to end: as near to infinite slopes as rounding allows."""
-        return self.arc.radius * (math.pi / 2 - float(np.finfo(self.ratios.dtype).eps) ** 0.5)
+        return self.arc.radius * (math.pi / 2 - math.sqrt(np.finfo(self.ratios.dtype).eps))
 
     def stride(self, position: Array, fineness: Array) -> Array:
         """A step of `fineness` standard errors near any SNP's ratio, and longer away from all."""

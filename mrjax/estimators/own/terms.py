@@ -2,23 +2,26 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
+from mrjax.core.options import Options
 from mrjax.core.tracing import tracing
 
 
-class Terms(NamedTuple):
-    """`function(beta, data, **nuisance, **options)`, which gives `count` values for each SNP."""
+@dataclass(frozen=True)
+class Terms:
+    """`function(beta, data, **nuisance, **options)`, which gives `columns` values for each SNP."""
 
     function: Callable[..., Any]
     role: str  # "score" or "log-likelihood"
     nuisance: tuple[str, ...]
-    count: int
+    columns: int
 
     @property
     def name(self) -> str:
@@ -44,9 +47,7 @@ class Terms(NamedTuple):
             and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         ]
 
-    def __call__(
-        self, values: Sequence[Array], data: SummaryData, options: dict[str, Any]
-    ) -> list[Array]:
+    def __call__(self, options: Options, values: Sequence[Array], data: SummaryData) -> list[Array]:
         """The terms at beta and the nuisance parameters; 0 in masked rows."""
         if unset := [name for name, value in options.items() if value is inspect.Parameter.empty]:
             raise InputError(
@@ -63,12 +64,12 @@ class Terms(NamedTuple):
         shape = getattr(result, "shape", () if isinstance(result, int | float) else None)
         if isinstance(result, tuple | list):
             columns = list(result)
-        elif self.count > 1 and shape in ((self.count, rows), (rows, self.count)):
-            columns = list(result if shape == (self.count, rows) else result.T)
+        elif self.columns > 1 and shape in ((self.columns, rows), (rows, self.columns)):
+            columns = list(result if shape == (self.columns, rows) else result.T)
         else:
             columns = [result]
         shapes = [getattr(column, "shape", shape) for column in columns]
-        if shapes != [(rows,)] * self.count:
+        if shapes != [(rows,)] * self.columns:
             raise InputError(self._misshapen(result, shapes, rows))
         if wrong := [c.dtype for c in columns if not jnp.issubdtype(c.dtype, jnp.floating)]:
             raise InputError(
@@ -79,15 +80,15 @@ class Terms(NamedTuple):
 
     def _misshapen(self, result: Any, shapes: list[Any], rows: int) -> str:
         wanted = f"one value for each SNP, shape ({rows},)"
-        if self.count > 1:
+        if self.columns > 1:
             wanted = f"a tuple of scores for beta, {', '.join(self.nuisance)}, each with {wanted}"
-        if None in shapes or not shapes or len(shapes) == rows > self.count:
+        if None in shapes or not shapes or len(shapes) == rows > self.columns:
             found, remedy = f"a {type(result).__name__}", "Return an array from jax.numpy."
         else:
             found = f"shape {' and '.join(map(str, shapes))}"
             if () in shapes:
                 remedy = "Do not sum or average over the SNPs: the standard error needs each term."
-            elif len(shapes) != self.count and self.role == "score":
+            elif len(shapes) != self.columns and self.role == "score":
                 remedy = "Return one score for beta, and one for each parameter in nuisance=."
             else:
                 remedy = "Keep one term for each row, and check for a stray axis or slice."
