@@ -14,6 +14,7 @@ from experiments.benchmarks import (
     genome_wide,
     growth,
     lasso,
+    learning,
     lhc,
     measure,
     mixtures,
@@ -36,6 +37,8 @@ PARTS += ("scan",)
 FAMILIES += (scan,)
 PARTS += ("own",)
 FAMILIES += (own_estimators,)
+PARTS += ("learning",)
+FAMILIES += (learning,)
 PARTS += ("sensitivity",)
 FAMILIES += (sensitivity,)
 PARTS += ("cause",)
