@@ -14,7 +14,7 @@ import mrjax as mr
 from experiments.benchmarks import measure
 from experiments.benchmarks.ratios import Row
 
-SNPS, SETS = 50_000, 8
+SNPS, SETS = 20_000, 8
 
 
 def run_peer(data: mr.SummaryData) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def run_peer(data: mr.SummaryData) -> dict[str, Any]:
 
 def simulate(key: Any, snps: int = SNPS) -> mr.SummaryData:
     return mr.simulate.shared_factor(
-        key, theta=0.2, overlap=0.2, snps=snps, acting_share=1000 / snps
+        key, theta=0.2, overlap=0.2, snps=snps, acting_share=500 / snps
     ).data
 
 

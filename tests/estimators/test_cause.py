@@ -21,7 +21,7 @@ ROWS = 64
 
 
 def genome(record):
-    return mr.simulate.shared_factor(**{"theta": 0.0, "eta": 0.0, "q": 0.0} | record["design"]).data
+    return mr.simulate.shared_factor(**record["design"]).data
 
 
 def instruments(seed, slopes, snps=24):
@@ -44,6 +44,12 @@ def density(data, slopes):
         )
         total += weight * stats.norm.pdf(bx, 0, np.sqrt(var_x)) * given_x
     return total * sx * sy
+
+
+def limits(values, mass, level):
+    """The equal-tailed interval of masses on an even grid."""
+    scores = special.ndtri(np.clip(mass.cumsum(), 1e-12, 1 - 1e-12))
+    return np.interp(stats.norm.interval(level), scores, values + (values[1] - values[0]) / 2)
 
 
 @pytest.mark.parametrize("name", RECORDS)
@@ -74,7 +80,7 @@ def test_the_nuisance_parameters_are_those_of_r_in_any_units():
 @pytest.mark.parametrize(("slopes", "q_beta"), [([0.2], 10), ([0.1, 0.1, 0.6], 2)])
 def test_the_causal_model_agrees_with_a_fine_even_grid(slopes, q_beta):
     data, prior_sd = instruments(0, slopes), 0.3
-    b, q = np.linspace(-1.4, 1.6, 251), (np.arange(40)[:, None, None] + 0.5) / 40
+    b, q = np.linspace(-1.4, 1.6, 201), (np.arange(30)[:, None, None] + 0.5) / 30
     q, jacobian, f = q**2, q, density(data, b)
     prior = stats.norm.pdf(b[:, None], 0, prior_sd) * stats.norm.pdf(b, b[:, None], prior_sd)
     mass = prior * stats.beta.pdf(q, 1, q_beta) * jacobian
@@ -93,9 +99,11 @@ def test_the_causal_model_agrees_with_a_fine_even_grid(slopes, q_beta):
         mean = (mass * values).sum()
         sd = np.sqrt((mass * (values - mean) ** 2).sum())
         np.testing.assert_allclose([found.mean, found.sd], [mean, sd], atol=0.03 * sd)
-    scores = special.ndtri(np.clip(mass.sum((0, 2)).cumsum(), 1e-12, 1 - 1e-12))
-    limits = np.interp([-1.96, 1.96], scores, b + (b[1] - b[0]) / 2)
-    np.testing.assert_allclose(fit.ci(), limits, atol=0.05 * fit.se)
+    pairs, step, offsets = mass.sum(0), b[1] - b[0], np.arange(1 - len(b), len(b))
+    of_eta = np.array([pairs.trace(offset) for offset in offsets])
+    np.testing.assert_allclose(fit.ci(), limits(b, pairs.sum(1), 0.95), atol=0.05 * fit.se)
+    far = limits(step * offsets, of_eta, 0.998)
+    np.testing.assert_allclose(model.eta.interval(0.998), far, atol=0.1 * model.eta.sd)
     np.testing.assert_allclose(model.elpd[: len(f)], elpd, atol=0.01)
     np.testing.assert_allclose(model.shared[: len(f)], shared, atol=0.005)
     null = np.log(density(data, np.zeros(1))[:, 0])
@@ -141,6 +149,12 @@ def test_a_batch_gives_each_members_own_fit_and_a_failure_stays_alone():
 def test_bad_input_is_refused(options, message):
     with pytest.raises(mr.InputError, match=message):
         mr.cause(instruments(0, [0.2]), **options)
+
+
+def test_the_manuals_example_runs(capsys):
+    page = (DATA.parents[1] / "docs" / "cause.md").read_text("utf-8")
+    exec(page.split("```py\n")[1].split("```")[0], {})
+    assert "nan" not in capsys.readouterr().out.lower().split("delta_elpd")[1]
 
 
 def run_command(folder, bx, sx, by, sy):

@@ -99,7 +99,9 @@ def _distribution(values: Array, widths: Array, mass: Array) -> tuple[Array, Arr
 
     def closer(_: int, state: tuple[Array, Array]) -> tuple[Array, Array]:
         points, cdf = state
-        points = _divided(points, jnp.sqrt(jnp.abs(jnp.diff(cdf))) + 1e-3, _POINTS)
+        held = jnp.abs(jnp.diff(cdf))
+        spread = jnp.sqrt(held * jnp.diff(points))
+        points = _divided(points, held + 2 * spread / spread.sum() + 1e-3, _POINTS)
         passed = (points[:, None, None] - values[None]) / widths[None, None] + 0.5
         return points, jnp.tensordot(jnp.clip(passed, 0, 1), mass)
 
@@ -207,7 +209,7 @@ def _interpolate(at: Any, points: Array, values: Array) -> Array:
 
 def _is_resolved(grid: Grid) -> Array:
     heaviest = jnp.stack([margin.max() for margin in grid.log_margins() if len(margin) > 1]).max()
-    return heaviest < np.log(_HEAVIEST_CELL)
+    return jnp.exp(heaviest) < _HEAVIEST_CELL
 
 
 def _middles(edges: Array) -> Array:

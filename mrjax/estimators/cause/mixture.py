@@ -82,7 +82,8 @@ def fit_mixture(snps: Scores, candidates: Candidates) -> Mixture:
 
         way = jnp.where(state.passes < _EM_STEPS, 0, jnp.where(is_better, 1, 2))
         best = jax.tree.map(lambda a, b: jnp.where(is_better, a, b), new, best)
-        return _State(best, *jax.lax.switch(way, (em, newton, retreat)), state.passes + 1)
+        trial, converged = jax.lax.switch(way, (em, newton, retreat))
+        return _State(best, trial, converged, state.passes + 1)
 
     concordance = snps.counts @ jnp.sign(snps.x * snps.y) / total
     angle = jnp.arctanh(jnp.sin(concordance * jnp.pi / 2))

@@ -1,7 +1,7 @@
 """CAUSE's first step: the joint distribution of SNP effects, and the overlap of the samples."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -54,7 +54,7 @@ def cause_nuisance(data: SummaryData) -> CauseNuisance:
         fields = pad(data, max(1 << (data.shape[0] - 1).bit_length(), _LEAST_ROWS))
         data = SummaryData(**{field: fields[field] for field in (*EFFECTS, "mask")})
     with one_blas_thread(True):
-        return jax.block_until_ready(_nuisance(data))
+        return cast(CauseNuisance, jax.block_until_ready(_nuisance(data)))
 
 
 @estimator(min_snps=1)
@@ -65,7 +65,7 @@ def _nuisance(data: SummaryData) -> CauseNuisance:
 def _fit(data: SummaryData) -> CauseNuisance:
     snps = Scores.of(data)
     traits = jnp.stack([snps.x, snps.y]), jnp.stack([snps.precision_x, snps.precision_y])
-    sds, allowed, converged = jax.lax.map(lambda trait: _scales(*trait, snps.counts), traits)
+    sds, allowed, converged = jax.lax.map(lambda t: _scales(t[0], t[1], snps.counts), traits)
     first, second = np.indices((_KEPT + 2, _KEPT + 2)).reshape(2, -1)
     pairs = Candidates(sds[0, first], sds[1, second], allowed[0, first] & allowed[1, second])
     together = jnp.argsort(~pairs.allowed)
