@@ -4,15 +4,18 @@ import argparse
 import itertools
 import platform
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import jax
 
+import mrjax as mr
 from experiments.benchmarks import (
     bayesian,
     cause,
     genome_wide,
     growth,
+    interfaces,
     lasso,
     learning,
     lhc,
@@ -28,30 +31,15 @@ from experiments.benchmarks import (
     sensitivity,
     simulation,
 )
+from experiments.benchmarks.measure import duration, times
 from experiments.markdown import print_header, print_row
 
-PARTS = ("cml", "raps", "median", "mode", "ivw", "process", "simulation", "growth", "reading")
-PARTS += ("genome-wide", "regression", "region", "mixtures", "lasso", "multivariable", "bma")
-FAMILIES = (simulation, genome_wide, regression, region, mixtures, lasso, multivariable)
-PARTS += ("scan",)
-FAMILIES += (scan,)
-PARTS += ("own",)
-FAMILIES += (own_estimators,)
-PARTS += ("learning",)
-FAMILIES += (learning,)
-PARTS += ("sensitivity",)
-FAMILIES += (sensitivity,)
-PARTS += ("cause",)
-FAMILIES += (cause,)
-PARTS += ("lhc",)
-FAMILIES += (lhc,)
-PARTS += ("bayesian",)
-FAMILIES += (bayesian,)
-
-
-def duration(seconds: float) -> str:
-    scale, unit = next((s, u) for s, u in [(1, "s"), (1e-3, "ms"), (0, "µs")] if seconds >= s)
-    return f"{seconds / (scale or 1e-6):.3g} {unit}"
+TABLES = ("growth", "genomes", "reading", "interfaces")  # parts that print a table of their own
+PARTS = ("cml", "raps", "median", "mode", "ivw", "process", "simulation", "genome-wide")
+PARTS += ("regression", "region", "mixtures", "lasso", "multivariable", "bma", "scan", "own")
+PARTS += ("learning", "sensitivity", "cause", "lhc", "bayesian", *TABLES)
+FAMILIES = (simulation, genome_wide, regression, region, mixtures, lasso, multivariable, scan)
+FAMILIES += (own_estimators, learning, sensitivity, cause, lhc, bayesian)
 
 
 def print_growth() -> None:
@@ -59,16 +47,22 @@ def print_growth() -> None:
     for method in growth.METHODS:
         results = [growth.run(method, snps) for snps in growth.SIZES]
         print_row(method, *(f"{duration(time)}, {peak / 1e9:.2f} GB" for time, peak in results))
-    time, peak = genome_wide.large()
-    print(f"\nGenome-wide RAPS on 100,000 SNPs: {duration(time)}, {peak / 1e9:.2f} GB")
-    time, peak = cause.large()
-    print(f"CAUSE on 1,000,000 SNPs, with compilation: {duration(time)}, {peak / 1e9:.2f} GB")
-    for kind in ("independent", "in LD"):
-        time, peak = lhc.large(kind)
-        print(f"LHC-MR on 1,000,000 SNPs, {kind}, compiling: {duration(time)}, {peak / 1e9:.2f} GB")
     print_header("Replicates in a study", *(f"{count:,}" for count in simulation.MEMORY_REPLICATES))
     peaks = map(simulation.peak_memory, simulation.MEMORY_REPLICATES)
     print_row("Peak memory", *(f"{peak / 1e9:.2f} GB" for peak in peaks))
+
+
+def print_genomes() -> None:
+    work = {
+        "Genome-wide RAPS, 100,000 SNPs, warm": genome_wide.large,
+        "CAUSE, 1,000,000 SNPs, first call": cause.large,
+        "LHC-MR, 1,000,000 independent SNPs, first call": partial(lhc.large, "independent"),
+        "LHC-MR, 1,000,000 SNPs in LD, first call": partial(lhc.large, "in LD"),
+    }
+    print_header("Work", "Time", "Peak memory")
+    for name, run in work.items():
+        time, peak = run()
+        print_row(name, duration(time), f"{peak / 1e9:.2f} GB")
 
 
 def main() -> None:
@@ -77,18 +71,27 @@ def main() -> None:
     parser.add_argument(
         "--tables", nargs="+", type=Path, default=[], help="your own, with samplesize.exposure"
     )
+    parser.add_argument(
+        "--methods", nargs="+", choices=mr.METHODS, default=mr.METHODS, help="for interfaces"
+    )
     parser.add_argument("--genal", type=Path, help="a Python that has genal-python")
     parser.add_argument("--files", type=Path, help="where to keep the generated GWAS files (3 GB)")
     arguments = parser.parse_args()
 
     if "growth" in arguments.only and not arguments.tables:
         print_growth()  # first, while this process holds no accelerator memory
+    if "genomes" in arguments.only and not arguments.tables:
+        print_genomes()
+    if "interfaces" in arguments.only and not arguments.tables:
+        print_header(*interfaces.HEADER)
+        for cells in interfaces.rows(arguments.methods):
+            print_row(*cells)
     if "reading" in arguments.only and not arguments.tables:
         print_header(*reading.HEADER)
         with tempfile.TemporaryDirectory() as scratch:
             for cells in reading.table(arguments.files or Path(scratch), arguments.genal):
                 print_row(*cells)
-    if set(arguments.only) - {"growth", "reading"}:
+    if set(arguments.only) - set(TABLES):
         print_header("Work", "Peer", "Peer's time", "mrjax, warm", "Ratio", "Target", "First call")
     others = [] if arguments.tables else [family.jobs() for family in FAMILIES]
     for part, job in itertools.chain(ratios.jobs(arguments.tables), *others):
@@ -100,7 +103,7 @@ def main() -> None:
                 peer,
                 "not installed" if theirs is None else duration(theirs),
                 duration(warm),
-                "-" if ratio is None else f"{ratio:,.{1 if ratio < 100 else 0}f}x",
+                "-" if ratio is None else times(ratio),
                 f"{target:,}x" + (", missed" if ratio is not None and ratio < target else ""),
                 duration(first),
             )
