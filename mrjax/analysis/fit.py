@@ -57,6 +57,7 @@ def fit(
     status, which is "ok" or says why the method gave no estimate. `methods` holds registry names
     or estimators, or maps your own labels to them. `n` replaces the data's sample sizes. `ld` is
     the SNPs' LD matrix, as in `SummaryData.from_frame`; the default methods then allow for it.
+    A Bayesian method's row holds its posterior mean, SD and credible interval.
     """
     key = np.asarray(checked("seed", Seed, seed), np.int64)
     data, known = as_data(frame_or_data, n, ld), METHODS | LD_METHODS

@@ -8,17 +8,15 @@ import jax
 import numpy as np
 import pandas as pd
 
-from mrjax.analysis.fit import NUMBERS, as_data, numbers_of
-from mrjax.analysis.registry import METHODS, registry_name
+from mrjax.analysis.fit import as_data
+from mrjax.analysis.registry import BAYESIAN_METHODS, METHODS, registry_name
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
-from mrjax.core.estimate import Status
+from mrjax.core.estimate import NUMBERS, Status
 from mrjax.core.options import Level, checked
 from mrjax.estimators.bayesian.posterior import Scale
 from mrjax.estimators.bayesian.regression import MODELS, AverageDetails
 
-_OTHERS = ("pleiotropy_average", "laplace", "spike_and_slab", "horseshoe", "horse")
-_SCALE_OPTIONS = {"bayesian_egger": "intercept_sd"} | dict.fromkeys(_OTHERS, "scale")
 _DEFAULT_SCALES = np.geomspace(0.01, 100, 25)  # times the median sy
 
 
@@ -46,9 +44,10 @@ def prior_curve(
     """
     from scipy.optimize import brentq
 
-    name = registry_name(method, _SCALE_OPTIONS, "Bayesian method")
+    name = registry_name(method, BAYESIAN_METHODS, "Bayesian method")
     summary, level = as_data(data, None), checked("level", Level, level)
-    if (option := _SCALE_OPTIONS[name]) in options:
+    option = "intercept_sd" if name == "bayesian_egger" else "scale"
+    if option in options:
         raise InputError(f"prior_curve varies {option} itself: give its values as scales.")
     if scales is None:
         sy = np.asarray(summary.se_outcome, float)[np.asarray(summary.included)]
@@ -58,7 +57,7 @@ def prior_curve(
 
     def row(scale: float) -> dict[str, Any]:
         fit = METHODS[name](summary, **options, **{option: scale})
-        numbers = dict(zip(NUMBERS, numbers_of(fit, level), strict=True))
+        numbers = dict(zip(NUMBERS, fit.numbers(level), strict=True))
         numbers["probability_positive"] = fit.details.posterior.probability_positive
         if isinstance(fit.details, AverageDetails):
             numbers |= zip(MODELS, jax.device_get(fit.details.probabilities), strict=True)

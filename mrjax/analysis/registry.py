@@ -1,6 +1,6 @@
 """The estimators that can be asked for by name."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from mrjax.core.checks import InputError
@@ -61,6 +61,11 @@ METHODS: dict[str, Estimator] = {
 
 DEFAULT_METHODS = ("ivw", "egger", "weighted_median", "weighted_mode", "raps", "cml")
 
+# Those whose intervals are credible intervals.
+BAYESIAN_METHODS = tuple(
+    name for name, method in METHODS.items() if ".bayesian." in method.__module__
+)
+
 # Those that allow for an LD matrix. The ones that are not also in METHODS need it.
 LD_METHODS: dict[str, Estimator] = {name: METHODS[name] for name in ("ivw", "egger", "gsmr")} | {
     "ld_likelihood": likelihood.ld_likelihood,
@@ -71,6 +76,18 @@ LD_METHODS: dict[str, Estimator] = {name: METHODS[name] for name in ("ivw", "egg
 }
 
 DEFAULT_LD_METHODS = ("ivw", "egger", "stepwise_ivw", "pc_ivw", "pc_gmm")
+
+
+def credible_note(labels: Iterable[object]) -> str:
+    """How to read the Bayesian rows of a table with these methods, or "" if it has none."""
+    names = dict.fromkeys(str(label).partition("(")[0] for label in labels)
+    bayesian = [name for name in names if name in BAYESIAN_METHODS]
+    if not bayesian:
+        return ""
+    return (
+        f"For {', '.join(bayesian)}: the posterior mean and SD, a credible interval, and as p "
+        "twice the smaller posterior tail at 0."
+    )
 
 
 def registry_name(name: str, known: Collection[str] = METHODS, kind: str = "method") -> str:

@@ -6,6 +6,7 @@ from enum import StrEnum
 
 import pandas as pd
 
+from mrjax.analysis.registry import credible_note
 from mrjax.core.estimate import format_p_value
 
 
@@ -33,9 +34,9 @@ def render(results: pd.DataFrame, form: Format) -> str:
         lines.append(list(cells.values()))
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     sides = [">" if column.kind in "fiu" else "<" for column in results.dtypes]
-    return "\n".join(
-        "  ".join(map("{:{}{}}".format, line, sides, widths)).rstrip() for line in lines
-    )
+    text = ["  ".join(map("{:{}{}}".format, line, sides, widths)).rstrip() for line in lines]
+    note = credible_note(results.get("method", ()) if "ci_low" in results else ())
+    return "\n".join([*text, "", note] if note else text)
 
 
 def with_errors_in_brackets(study: pd.DataFrame) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from jax import Array
 from mrjax.core.checks import InputError
 from mrjax.core.data import is_traced
 from mrjax.core.display import Tabular, frame_of
-from mrjax.core.profile import Profile
+from mrjax.core.profile import PosteriorProfile, Profile
 from mrjax.core.tails import critical_value, log_p_value
 
 Details = TypeVar("Details", covariant=True)
@@ -109,7 +109,7 @@ class Estimate(Tabular, Generic[Details]):
         return jnp.asarray(_test(self.beta, self.se, self.df, self.profile)[0])
 
     def ci(self, level: Array | float = 0.95) -> tuple[Array, Array]:
-        """The lower and upper confidence limits; see also `confidence_set`."""
+        """The lower and upper confidence limits, or credible limits; see also `confidence_set`."""
         if not is_traced(level) and not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, as in 0.95; got {level}.")
         low, high = _interval(self.beta, self.se, self.df, self.profile, level)
@@ -134,8 +134,12 @@ class Estimate(Tabular, Generic[Details]):
         axes = ["exposure"] if np.ndim(self.beta) > np.ndim(self.n_snps) else []
         return frame_of(columns | {"status": in_words(self.status)}, np.shape(self.beta), axes)
 
+    @property
+    def _is_credible(self) -> bool:
+        return isinstance(self.profile, PosteriorProfile)
+
     def _caption(self) -> str:
-        return "Estimate, with its 95% interval"
+        return f"Estimate, with its 95% {'credible ' * self._is_credible}interval"
 
     def __repr__(self) -> str:
         if is_traced(self) or not isinstance(self.beta, jax.Array | np.ndarray):
@@ -147,9 +151,9 @@ class Estimate(Tabular, Generic[Details]):
             return f"Estimate(shape={self.beta.shape}, beta={beta}, se={se}, failed={failed})"
         if self.status != Status.OK:
             return f"Estimate(n_snps={self.n_snps}, failed: {Status(int(self.status)).words})"
-        low, high = self.ci()
+        (low, high), kind = self.ci(), "credible interval" if self._is_credible else "CI"
         return (
-            f"Estimate(beta={self.beta:.4g}, se={self.se:.4g}, 95% CI {low:.4g} to {high:.4g}, "
+            f"Estimate(beta={self.beta:.4g}, se={self.se:.4g}, 95% {kind} {low:.4g} to {high:.4g}, "
             f"p={format_p_value(float(self.neg_log10_p))}, n_snps={self.n_snps})"
         )
 

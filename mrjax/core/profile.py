@@ -75,5 +75,13 @@ class Profile(NamedTuple):
         return self._effects(entry(left, right)), self._effects(1 - entry(right, left)), is_met
 
 
+class PosteriorProfile(Profile):
+    """D(θ) = Φ⁻¹(F(θ))² for a posterior distribution function F, which makes it χ²(1).
+
+    Its interval is the equal-tailed credible one, and its p-value is twice the smaller of P(θ < 0)
+    and P(θ > 0).
+    """
+
+
 def _take(values: Array, index: Array) -> Array:
     return jnp.take_along_axis(values, index[..., None], axis=-1)[..., 0]

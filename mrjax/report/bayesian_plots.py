@@ -36,7 +36,7 @@ def posterior(fit: Estimate[Any], *, level: float = 0.95, ax: Axes | None = None
 
     ax, inside = prepared(ax), (low <= x) & (x <= high)
     ax.plot(x, density, color=ACCENT)
-    label = f"{100 * level:g}% interval: {low:.3g} to {high:.3g}"
+    label = f"{100 * level:g}% credible interval: {low:.3g} to {high:.3g}"
     band = ax.fill_between(x[inside], density[inside], color=ACCENT, alpha=0.2, lw=0, label=label)
     mean = ax.axvline(float(fit.beta), color=INK, linestyle="--", label=f"Mean: {fit.beta:.3g}")
     ax.axvline(0, color=GREY, linewidth=0.8, zorder=0)
@@ -54,7 +54,8 @@ def prior_curve(curve: PriorCurve, *, ax: Axes | None = None) -> Axes:
         raise InputError(f"There is no curve to plot: {table['status'].iloc[0]}.")
     ax, scale = prepared(ax), table["scale"]
     handles: list[Any] = ax.plot(scale, table["beta"], ".-", color=ACCENT, label="Posterior mean")
-    band: dict[str, Any] = {"alpha": 0.2, "lw": 0, "label": f"{100 * curve.level:g}% interval"}
+    label = f"{100 * curve.level:g}% credible interval"
+    band: dict[str, Any] = {"alpha": 0.2, "lw": 0, "label": label}
     handles.append(ax.fill_between(scale, table["ci_low"], table["ci_high"], color=ACCENT, **band))
     if (point := curve.tipping_point) is not None and point > scale.iloc[0]:
         label = f"Reaches 0 at {point:.3g}"

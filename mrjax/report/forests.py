@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from mrjax.analysis.registry import credible_note
 from mrjax.core.checks import InputError
 from mrjax.core.tails import Z_95
 from mrjax.report.drawing import (
@@ -46,7 +47,7 @@ def forest(results: pd.DataFrame, *, odds_ratio: bool = False, ax: Axes | None =
     for row, numbers in zip(rows, shown.T, strict=True):
         place = ax.get_yaxis_transform()
         ax.text(1.02, row, _in_words(*numbers), transform=place, va="center", size="small")
-    _effect_axis(ax, limits, odds_ratio)
+    _effect_axis(ax, limits, odds_ratio, results)
     return ax
 
 
@@ -81,7 +82,7 @@ def snp_forest(
         ax.axhline(height - 0.25, color=LIGHT, linewidth=0.8)
         places, labels = [*places, *below], labels + methods
     name_rows(ax, places, labels, last=max(*places, height - 1))
-    _effect_axis(ax, limits, odds_ratio)
+    _effect_axis(ax, limits, odds_ratio, results)
     return ax
 
 
@@ -172,7 +173,14 @@ def name_rows(
     ax.set_ylim((max(rows, default=0) if last is None else last) + 0.7, -0.7)
 
 
-def _effect_axis(ax: Axes, limits: Numbers, odds_ratio: bool, *, with_null: bool = True) -> None:
+def _effect_axis(
+    ax: Axes,
+    limits: Numbers,
+    odds_ratio: bool,
+    results: pd.DataFrame | None = None,
+    *,
+    with_null: bool = True,
+) -> None:
     from matplotlib import ticker
 
     values = np.append(limits[np.isfinite(limits)], [0] * with_null)
@@ -190,4 +198,6 @@ def _effect_axis(ax: Axes, limits: Numbers, odds_ratio: bool, *, with_null: bool
         ax.xaxis.set_major_formatter("{x:g}")
         ax.xaxis.set_minor_locator(ticker.NullLocator())
     ax.set_xlim(*_shown(ends, odds_ratio))
-    ax.set_xlabel(f"{'Odds ratio' if odds_ratio else 'Effect'} per unit of exposure (95% CI)")
+    is_mixed = results is not None and credible_note(results["method"])
+    kind = "CI; credible if Bayesian" if is_mixed else "CI"
+    ax.set_xlabel(f"{'Odds ratio' if odds_ratio else 'Effect'} per unit of exposure (95% {kind})")

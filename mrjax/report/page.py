@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from mrjax.analysis.registry import credible_note
 from mrjax.analysis.sensitivity.overview import Overview
 from mrjax.analysis.study import Study
 from mrjax.core.checks import listed
@@ -42,6 +43,7 @@ def templates() -> jinja2.Environment:
         "odds": _odds,
         "count": "{:,.0f}".format,
         "listed": listed,
+        "credible_note": credible_note,
         "p": format_p_value,
         "method": lambda name: _DIRECTION_TITLES.get(name) or method_title(name),
         "fate": lambda fate: Fate(fate).words,

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from mrjax.core import order
@@ -22,6 +21,7 @@ from mrjax.core.estimate import Estimate
 from mrjax.estimators.bayesian import densities
 from mrjax.estimators.bayesian.densities import Snps
 from mrjax.estimators.bayesian.exposure import ExposureScale, reliability
+from mrjax.estimators.bayesian.marginal import Peaks
 from mrjax.estimators.bayesian.nuisance import (
     Integral,
     Integrand,
@@ -39,16 +39,13 @@ from mrjax.estimators.bayesian.posterior import (
     estimate,
 )
 
-# Both avoid the round fractions at which a quantile would lie between two SNPs.
-_SEED_LEVELS = np.linspace(0.0137, 1 - 0.0137, 12)
-_MIDDLE_RANKS = np.linspace(-7.41, 7.41, 16)
-
 
 class ShrinkageDetails(NamedTuple):
     posterior: Posterior
     priors: Priors
     tau: Array  # the scale of the direct effects: its posterior geometric mean
     shrinkage: Array  # for each row: near 1 if the SNP is valid, near 0 if pleiotropic or masked
+    pleiotropy: Array  # 1 − shrinkage, which stands in for its probability; 0 if it is masked
 
 
 class SpikeAndSlabDetails(NamedTuple):
@@ -61,7 +58,7 @@ class SpikeAndSlabDetails(NamedTuple):
 
 class _Family(NamedTuple):
     density: Callable[[Snps], Integrand]
-    details: Callable[..., Any]
+    details: type
     nodes: int  # for τ
     capacity: int  # for θ
 
@@ -75,7 +72,7 @@ def laplace(
     τ ~ half-Cauchy(`scale`), by default the median sy. Assumes that direct effects are centred on 0
     and unrelated to instrument strength.
     """
-    family = _Family(densities.laplace, ShrinkageDetails, 24, 192)
+    family = _Family(densities.laplace, ShrinkageDetails, 24, 256)
     return estimate(partial(_model, family), data, effect_sd, scale, 1)
 
 
@@ -88,7 +85,7 @@ def spike_and_slab(
     π is uniform, and τ ~ half-Cauchy(`scale`), by default five times the median sy. Assumes that
     many SNPs are valid, or else that direct effects are unrelated to instrument strength.
     """
-    family = _Family(densities.spike_and_slab, SpikeAndSlabDetails, 32, 768)
+    family = _Family(densities.spike_and_slab, SpikeAndSlabDetails, 32, 960)
     return estimate(partial(_model, family), data, effect_sd, scale, 5)
 
 
@@ -101,7 +98,7 @@ def horseshoe(
     τ ~ half-Cauchy(`scale`), by default the median sy. Assumes that many direct effects are near 0,
     and that the others are unrelated to instrument strength.
     """
-    family = _Family(partial(densities.horseshoe, correlated=False), ShrinkageDetails, 24, 512)
+    family = _Family(partial(densities.horseshoe, correlated=False), ShrinkageDetails, 24, 768)
     return estimate(partial(_model, family), data, effect_sd, scale, 1)
 
 
@@ -114,14 +111,14 @@ def horse(
     Each SNP's direct effect and exposure effect have a correlation of 2 Beta(10, 10) − 1. Assumes
     that many direct effects are near 0.
     """
-    family = _Family(partial(densities.horseshoe, correlated=True), ShrinkageDetails, 24, 512)
+    family = _Family(partial(densities.horseshoe, correlated=True), ShrinkageDetails, 24, 768)
     return estimate(partial(_model, family), data, effect_sd, scale, 1)
 
 
 def _model(family: _Family, data: SummaryData, scale: Array) -> Likelihood:
     exposure = ExposureScale.of(data)
-    seeds = _seeds(data, exposure.few[0])
-    sigmas, log_weights = exposure.rule(data, seeds[0])
+    centre, peaks = _ratios(data, exposure.few[0])
+    sigmas, log_weights = exposure.rule(data, centre)
     used = in_groups(data.included, False)
     bx, sx, by, sy = (in_groups(column, 1) for column in data.effects)
 
@@ -142,7 +139,8 @@ def _model(family: _Family, data: SummaryData, scale: Array) -> Likelihood:
             value, means = density(tau)
             return value + log_half_cauchy(tau, scale), (jnp.log(tau), *means)
 
-        scales = Scales(jnp.minimum(scale, SMALL_SCALE), snps.extent())
+        # If every SNP may be valid, τ has a mode at its prior's scale, however large that is.
+        scales = Scales(jnp.minimum(scale, SMALL_SCALE), jnp.maximum(scale, snps.extent()))
         return scales.integrate(integrand, nodes=family.nodes)
 
     def at(effect: Array) -> Integral:
@@ -156,25 +154,22 @@ def _model(family: _Family, data: SummaryData, scale: Array) -> Likelihood:
 
     def details(posterior: Posterior, priors: Priors, means: Any, unit: Array) -> Any:
         log_tau, each, *others = means
-        each = jnp.where(data.included, jnp.clip(each[: data.shape[0]], 0, 1), 0)
-        return family.details(posterior, priors, jnp.exp(log_tau) * unit, each, *others)
+        each, tau = jnp.clip(each[: data.shape[0]], 0, 1), jnp.exp(log_tau) * unit
+        each, rest = (jnp.where(data.included, share, 0) for share in (each, 1 - each))
+        if family.details is SpikeAndSlabDetails:
+            return SpikeAndSlabDetails(posterior, priors, tau, each, *others)
+        return ShrinkageDetails(posterior, priors, tau, each, rest)
 
-    return Likelihood(at, seeds, family.capacity, details)
+    return Likelihood(at, centre, peaks, family.capacity, details)
 
 
-def _seeds(data: SummaryData, sigma: Array) -> Array:
-    """SNPs' ratios: the median by strength, quantiles by strength and count, and the middle few.
-
-    A mode away from the rest needs a cluster of SNPs, but near the middle one SNP can make its own.
-    """
+def _ratios(data: SummaryData, sigma: Array) -> tuple[Array, Peaks]:
+    """The SNPs' median ratio by strength, and each ratio with its SD: any one can make a mode."""
     (bx, sx, by, sy), sigma = jax.lax.stop_gradient((data.effects, sigma))
-    exposure = jnp.where(data.included, bx * reliability(sigma, sx), 0)
+    k = reliability(sigma, sx)
+    exposure = jnp.where(data.included, k * bx, 0)
     ratios, strength = by / jnp.where(exposure == 0, 1, exposure), jnp.abs(exposure / sy)
+    widths = jnp.sqrt(sy**2 + ratios**2 * k * sx**2) / jnp.abs(exposure)
     rows = order.argsort(ratios)
-    totals = order.cumulative_sum(jnp.stack([strength, strength > 0], axis=1)[rows])
-    middle = jnp.clip(0.5 + _MIDDLE_RANKS / totals[-1, 1], _SEED_LEVELS[0], _SEED_LEVELS[-1])
-    levels = jnp.concatenate([np.r_[0.5, _SEED_LEVELS, _SEED_LEVELS], middle])
-    by_count = np.arange(len(levels))[None] > len(_SEED_LEVELS)
-    shares = totals / totals[-1:]
-    ranks = (jnp.where(by_count, shares[:, 1:], shares[:, :1]) < levels[None]).sum(axis=0)
-    return ratios[rows[ranks]]
+    totals = order.cumulative_sum(strength[rows])
+    return ratios[rows[(totals < totals[-1] / 2).sum()]], Peaks(ratios[rows], widths[rows])

@@ -1,9 +1,9 @@
 """The posterior of the effect, from its log density at knots that are placed where they are needed.
 
-The log density is a cubic between knots. Starting from seeds at the possible modes, each step
+The log density is a cubic between knots. Each step visits a possible peak that could count, or else
 halves the interval in which that cubic is most in doubt. Effects are in units in which the
-narrowest possible mode has an SD of about 1, and knots move only in steps as the data change, so
-derivatives of the result are exact.
+narrowest possible likelihood has an SD of about 1, and knots move only in steps as the data change,
+so derivatives of the result are exact.
 """
 
 import math
@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from mrjax.core import order
 from mrjax.estimators.bayesian.nuisance import Integral, mix
 
 _CORE = 4.0  # the axis is linear this far from the centre, and logarithmic beyond
@@ -33,29 +34,42 @@ class Marginal(NamedTuple):
     converged: Array
 
 
+class Peaks(NamedTuple):
+    """Where the density may have a peak that does not show from afar."""
+
+    places: Array  # in ascending order
+    widths: Array  # each shows from this far, which is at least 1; ∞ for a place to ignore
+
+
 class _Knots(NamedTuple):
     """Positions in ascending order. Unused places repeat the last position."""
 
     x: Array
     value: Array
     step: Array  # at which each was evaluated
+    rank: Array  # the number of peaks below each
+    is_hidden: Array  # for each peak: no knot is within its width
     wanted: Array  # the next position
     doubt: Array  # its log priority
 
 
 def marginalise(
-    log_density: Callable[[Array], Integral], seeds: Array, reach: Array, capacity: int
+    log_density: Callable[[Array], Integral],
+    centre: Array,
+    peaks: Peaks,
+    reach: Array,
+    capacity: int,
 ) -> Marginal:
     """Normalise a density on ±`reach`, and average the quantities that come with it.
 
-    `seeds` holds a guess at the centre, and then a point in every mode that might be missed. The
-    density is evaluated at most `capacity` times.
+    `centre` is a guess at the mode. The density is evaluated at most `capacity` times.
     """
-    reach = 2 ** jnp.ceil(jnp.log2(jax.lax.stop_gradient(reach) + 8 * _CORE))
-    seeds = jnp.round(jnp.clip(jax.lax.stop_gradient(seeds), -reach / 2, reach / 2))
-    centre = seeds[0]
-    fixed = [reach * np.array([1, -1, 0]), centre + _CORE * np.array([-3, -1, 1, 3])]
-    seeds = jnp.arcsinh((jnp.concatenate([*fixed, seeds]) - centre) / _CORE)
+    centre, peaks, reach = jax.lax.stop_gradient((centre, peaks, reach))
+    reach = 2 ** jnp.ceil(jnp.log2(reach + 8 * _CORE))
+    centre, places = (jnp.round(jnp.clip(x, -reach / 2, reach / 2)) for x in (centre, peaks.places))
+    fixed = [reach * np.array([1, -1, 0]), centre + _CORE * np.array([-3, -1, 0, 1, 3])]
+    positions = jnp.arcsinh((jnp.concatenate([*fixed, places]) - centre) / _CORE)
+    seeds, candidates = positions[: -len(places)], positions[-len(places) :]
     highest, zero = seeds[0], seeds[2]
 
     def effect(x: Array) -> Array:
@@ -69,16 +83,22 @@ def marginalise(
         value, quantities = log_density(effect(x))
         return value + log_speed(x), quantities
 
+    @jax.jit
+    def with_knot(knots: _Knots, x: Array, value: Array, step: Array) -> _Knots:
+        is_hidden = knots.is_hidden & (jnp.abs(places - effect(x)) > peaks.widths)
+        is_before, is_new = knots.x < x, (_before(knots.x, -jnp.inf) < x) | (step == 0)
+        x, value, step, rank = (
+            jnp.where(is_before, old, jnp.where(is_new, own, _before(old)))
+            for old, own in zip(knots[:4], (x, value, step, (candidates < x).sum()), strict=True)
+        )
+        wanted, doubt = _most_in_doubt(x, value, zero)
+        peak, counts = _most_promising(value, x[:-1] < zero, rank, is_hidden, jnp.log(reach))
+        wanted, doubt = jnp.where(counts, candidates[peak], wanted), jnp.where(counts, 0, doubt)
+        return _Knots(x, value, step, rank, is_hidden, wanted, doubt)
+
     def add(knots: _Knots, x: Array, step: Array) -> tuple[_Knots, Integral]:
         found = evaluate(x)
-        new = (x, jax.lax.stop_gradient(found[0]), step)
-        x, value, step = (
-            jnp.where(
-                knots.x < x, old, jnp.where(_before(knots.x, -jnp.inf) < x, own, _before(old))
-            )
-            for old, own in zip(knots[:3], new, strict=True)
-        )
-        return _Knots(x, value, step, *_most_in_doubt(x, value, zero)), found
+        return with_knot(knots, x, jax.lax.stop_gradient(found[0]), step), found
 
     def skip(knots: _Knots, x: Array, _: Array) -> tuple[_Knots, Integral]:
         return knots, jax.tree.map(jnp.zeros_like, jax.eval_shape(evaluate, x))
@@ -92,8 +112,8 @@ def marginalise(
         )
         return result
 
-    blank = jnp.zeros(capacity)
-    start = _Knots(highest + blank, blank, blank.astype(int), zero, zero)
+    blank, none = jnp.zeros(capacity), jnp.zeros(capacity, int)
+    start = _Knots(highest + blank, blank, none, none, jnp.ones(len(places), bool), zero, zero)
     knots, (values, quantities) = jax.lax.scan(
         jax.checkpoint(advance, prevent_cse=False), start, jnp.arange(capacity)
     )
@@ -130,6 +150,27 @@ def _bulges(x: Array, value: Array) -> tuple[Array, Array]:
     return jnp.pad(bend, (1, 0)) * width**2, jnp.pad(bend, (0, 1)) * width**2
 
 
+def _relative(values: Array, base: Array, is_below: Array) -> Array:
+    """Each interval's value, less the highest `base` on its own side of 0."""
+    below, above = (jnp.where(side, base, -jnp.inf).max() for side in (is_below, ~is_below))
+    return values - jnp.where(is_below, below, above)
+
+
+def _most_promising(
+    value: Array, is_below: Array, rank: Array, is_hidden: Array, gain: Array
+) -> tuple[Array, Array]:
+    """The middle hidden peak of the interval that could rise highest, and whether it could count.
+
+    At worst an interval's hidden peaks coincide, and each adds `gain` to the log density.
+    """
+    running = order.cumulative_sum(is_hidden.astype(float))
+    totals = jnp.pad(running, (1, 0))[rank]
+    count, base = jnp.diff(totals), jnp.maximum(value[:-1], value[1:])
+    height = jnp.where(count > 0, _relative(base + gain * count, base, is_below), -jnp.inf)
+    best = height.argmax()
+    return (running < (totals[:-1] + count / 2)[best]).sum(), height[best] > 0
+
+
 def _most_in_doubt(x: Array, value: Array, zero: Array) -> tuple[Array, Array]:
     """The middle of the interval that most needs a knot, and the log of that need.
 
@@ -142,9 +183,7 @@ def _most_in_doubt(x: Array, value: Array, zero: Array) -> tuple[Array, Array]:
     bulge = 2 * jnp.maximum(jnp.maximum(left, right), 1e-300)
     peak = jnp.maximum(value[:-1], value[1:]) + jnp.maximum(bulge - rise, 0) ** 2 / (4 * bulge)
     mass = peak + jnp.log(width / (1 + rise))
-    is_below = x[:-1] < zero
-    below, above = (jnp.where(side, mass, -jnp.inf).max() for side in (is_below, ~is_below))
-    share = mass - jnp.where(is_below, below, above)
+    share = _relative(mass, mass, x[:-1] < zero)
     error = (jnp.abs(left - right) + jnp.abs(left + right) / 40) / (4 + rise / 4)
     doubt = jnp.where(share > -_BEYOND_ANY_LEVEL, jnp.log(error) + share / 4, -jnp.inf)
     worst = doubt.argmax()

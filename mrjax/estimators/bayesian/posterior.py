@@ -15,9 +15,9 @@ from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status
 from mrjax.core.options import Between
-from mrjax.core.profile import Profile
+from mrjax.core.profile import PosteriorProfile
 from mrjax.core.tails import Z_95, log_p_value
-from mrjax.estimators.bayesian.marginal import Marginal, marginalise
+from mrjax.estimators.bayesian.marginal import Marginal, Peaks, marginalise
 from mrjax.estimators.bayesian.nuisance import Integral, mix
 from mrjax.estimators.mixtures.common import in_double_precision
 
@@ -52,7 +52,8 @@ class Likelihood(NamedTuple):
     """A model of data in standard units: the median sy is 1, and so is Σ bx²/sy²."""
 
     at: Callable[[Array], Integral]  # its log at θ, and the means given θ of whatever is reported
-    seeds: Array  # a central θ, and one in each possible mode
+    centre: Array  # a guess at θ
+    peaks: Peaks
     capacity: int  # the most values of θ that it may need
     details: Callable[[Posterior, Priors, Any, Array], Any]  # of those means, and the unit of by
 
@@ -95,7 +96,8 @@ def estimate(
             value, means = likelihood.at(effect)
             return value - (effect / sd) ** 2 / 2, means
 
-        found = marginalise(log_density, likelihood.seeds, _REACH * sd + vague, likelihood.capacity)
+        reach, capacity = _REACH * sd + vague, likelihood.capacity
+        found = marginalise(log_density, likelihood.centre, likelihood.peaks, reach, capacity)
         beta, se, posterior, profile = _summarise(found, slope_unit)
         details = likelihood.details(posterior, priors, found.averages, unit)
         status = Status.NOT_CONVERGED.unless(found.converged)
@@ -106,12 +108,8 @@ def estimate(
 
 
 @jax.jit
-def _summarise(found: Marginal, unit: Array) -> tuple[Array, Array, Posterior, Profile]:
-    """The mean, the SD, the posterior, and D(θ) = Φ⁻¹(F(θ))² for its distribution function F.
-
-    D is χ²(1) under the posterior. So the interval that a Profile gives is the equal-tailed one,
-    and its p-value is twice the smaller of P(θ < 0) and P(θ > 0).
-    """
+def _summarise(found: Marginal, unit: Array) -> tuple[Array, Array, Posterior, PosteriorProfile]:
+    """The posterior's mean and SD, its density and its quantiles."""
     mass, middles = jnp.exp(found.log_mass), (found.edges[:-1] + found.edges[1:]) / 2
     mean = mass @ middles
     sd = jnp.sqrt(mass @ (middles - mean) ** 2)
@@ -129,7 +127,8 @@ def _summarise(found: Marginal, unit: Array) -> tuple[Array, Array, Posterior, P
     values, sags = jnp.asarray(_SCORES**2), jnp.asarray(np.diff(_SCORES) ** 2)
     log_density, positive = found.log_density - jnp.log(unit), jnp.exp(jnp.minimum(log_tails[1], 0))
     posterior = Posterior(found.knots * unit, log_density, median * unit, positive)
-    return mean * unit, sd * unit, posterior, Profile(quantiles * unit, values, sags, at_zero)
+    profile = PosteriorProfile(quantiles * unit, values, sags, at_zero)
+    return mean * unit, sd * unit, posterior, profile
 
 
 def _normal_score(log_p: Array) -> Array:

@@ -13,6 +13,7 @@ from mrjax.core.contract import estimator
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate
 from mrjax.core.options import Between
+from mrjax.estimators.bayesian.marginal import Peaks
 from mrjax.estimators.bayesian.nuisance import Integral, Scales, in_groups, log_product, mix
 from mrjax.estimators.bayesian.posterior import (
     SMALL_SCALE,
@@ -91,9 +92,10 @@ def _without_intercept(mean: Array, precision: Array, variance: Array) -> tuple[
     return -(precision * mean**2 / widening + jnp.log(widening)) / 2, mean * (1 - 1 / widening)
 
 
-def _seeds(data: SummaryData, line: Estimate[Any]) -> Array:
+def _slopes(data: SummaryData, line: Estimate[Any]) -> tuple[Array, Peaks]:
+    """IVW's slope as the centre, and MR-Egger's as the one other mode."""
     bx, _, by, sy = data.effects
-    return jnp.stack([data.sum(bx * by / sy**2), line.beta])
+    return data.sum(bx * by / sy**2), Peaks(line.beta[None], jnp.ones(1))
 
 
 def _egger(data: SummaryData, intercept_sd: Array, dispersion: Dispersion) -> Likelihood:
@@ -118,12 +120,12 @@ def _egger(data: SummaryData, intercept_sd: Array, dispersion: Dispersion) -> Li
     def details(posterior: Posterior, priors: Priors, intercept: Array, unit: Array) -> Any:
         return BayesianEggerDetails(posterior, priors, intercept * unit)
 
-    return Likelihood(at, _seeds(data, line), _CAPACITY, details)
+    return Likelihood(at, *_slopes(data, line), _CAPACITY, details)
 
 
 def _three_models(data: SummaryData, scale: Array) -> Likelihood:
     (x, y), variance = oriented(data), data.se_outcome**2
-    seeds = _seeds(data, weighted_line(data, x, y, 1 / variance))
+    slopes = _slopes(data, weighted_line(data, x, y, 1 / variance))
     x, y, variance, used = (in_groups(column, 0) for column in (x, y, variance, data.included))
 
     def at(effect: Array) -> Integral:
@@ -152,4 +154,4 @@ def _three_models(data: SummaryData, scale: Array) -> Likelihood:
         probabilities = jnp.clip(probabilities, 0, 1)
         return AverageDetails(posterior, priors, probabilities, intercept * unit, tau * unit)
 
-    return Likelihood(at, seeds, _CAPACITY, details)
+    return Likelihood(at, *slopes, _CAPACITY, details)

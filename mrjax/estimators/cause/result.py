@@ -66,6 +66,10 @@ class Cause(Estimate[CauseDetails]):
     """
 
     @property
+    def _is_credible(self) -> bool:
+        return True
+
+    @property
     def neg_log10_p(self) -> Array:
         return self.details.comparison.neg_log10_p[..., -1]
 

@@ -107,6 +107,22 @@ def direct(name, data, effects, scale, sigmas=14):
     return map(np.array, zip(*map(at, effects), strict=True))
 
 
+def strong_spike_and_slab(data, effects, scale):
+    """The log likelihood when k = 1 and few residuals are small, quickly enough for fine grids."""
+    bx, sx, by, sy = (column[:, None] for column in arrays(data))
+    tau = np.std(by - effects.mean() * bx) * np.exp(np.linspace(-0.5, 0.6, 16))
+    shares, weights = special.roots_sh_legendre(len(bx) // 2 + 1)
+
+    def at(effect):
+        squares, v = (by - effect * bx) ** 2, sy**2 + (effect * sx) ** 2
+        spike, slab = (-(squares / s + np.log(s)) / 2 for s in (v, v + tau**2))
+        odds = np.exp(spike - slab)[(spike > slab - 30).any(axis=1), :, None]
+        mixed = weights * shares ** len(bx) * (1 + (1 / shares - 1) * odds).prod(axis=0)
+        return np.logaddexp.reduce(slab.sum(axis=0) + np.log(mixed.sum(1) / (tau + scale**2 / tau)))
+
+    return np.array([at(effect) for effect in effects])
+
+
 def posterior(name, data, fit, points=161, **options):
     """`summary` under the fit's own priors, and the posterior means of what comes with it."""
     effects, priors = effect_grid(fit, points), fit.details.priors

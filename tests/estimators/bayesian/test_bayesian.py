@@ -3,7 +3,7 @@
 Every data set is padded to one size and every prior is given, so each method compiles once.
 """
 
-from functools import cache
+from functools import cache, partial
 
 import jax
 import numpy as np
@@ -14,7 +14,9 @@ from scipy import special, stats
 
 import mrjax as mr
 from experiments.bayesian import calibration, nuts
-from mrjax.estimators.bayesian.marginal import marginalise
+from mrjax.cli.printing import Format, render
+from mrjax.estimators.bayesian.marginal import Peaks, marginalise
+from mrjax.report.page import templates
 from tests.estimators.bayesian import dense
 from tests.helpers import arrays, member, padded, simulate
 
@@ -52,6 +54,8 @@ def test_the_posterior_matches_dense_grids(name):
     elif means is not None:
         each = fit.details.pleiotropy if name == "spike_and_slab" else fit.details.shrinkage
         assert_allclose(each, np.pad(means, (0, SIZE - len(means))), atol=1e-3)
+        chance = means if name == "spike_and_slab" else 1 - means
+        assert_allclose(fit.details.pleiotropy, np.pad(chance, (0, SIZE - len(means))), atol=1e-3)
 
 
 def test_three_snps_and_weak_instruments_match_dense_grids():
@@ -134,17 +138,48 @@ def test_two_mirrored_clusters_of_very_strong_snps_share_the_posterior(name):
     assert_allclose(fit.ci(0.8), [-0.5, 0.5], atol=2e-3)
 
 
+def test_a_narrow_mode_at_each_of_sixty_snps_matches_a_fine_grid():
+    rng = np.random.default_rng(32)
+    gamma, direct = 30 * rng.uniform(0.5, 1.5, 60), rng.normal(0, 9, 60)
+    bx, by = rng.normal(gamma, 0.01), rng.normal(0.3 * gamma + direct, 0.01)
+    data, effects = mr.SummaryData(bx, 0.01, by, 0.01), np.arange(-50, 3000) / 5000
+    fit = mr.spike_and_slab(data)
+    effect_sd, scale = map(float, fit.details.priors)
+    log_density = dense.strong_spike_and_slab(data, effects, scale) - (effects / effect_sd) ** 2 / 2
+    mean, sd, quantile, _ = dense.summary(effects, log_density)
+
+    assert_allclose(fit.numbers()[:4], [mean, sd, *quantile([0.025, 0.975])], atol=2e-3 * sd)
+
+
+def test_a_few_valid_snps_are_found_among_many_with_vast_direct_effects():
+    rng = np.random.default_rng(0)
+    bx, is_valid = rng.uniform(15, 45, SIZE), np.arange(SIZE) < 7
+    by = np.where(is_valid, rng.normal(0.6 * bx, 0.01), rng.normal(0.3 * bx, 9))
+    fit = fit_of("spike_and_slab", mr.SummaryData(bx, 1e-4, by, 0.01))
+    x, y = bx[is_valid], by[is_valid]
+
+    assert_allclose(fit.details.posterior.median, x @ y / (x @ x), atol=2e-6)
+    assert_allclose(fit.details.pleiotropy, ~is_valid, atol=0.01)
+
+
+def test_a_vast_slab_leaves_no_snp_pleiotropic():
+    none, vast = (fit_of("spike_and_slab", CLEAN, scale) for scale in (1e-9, 1e6))
+
+    assert_allclose([vast.beta, vast.se], [none.beta, none.se], atol=2e-3 * none.se)
+    assert vast.details.pleiotropy.max() < 1e-3 and vast.details.tau > 1e4
+
+
 def test_knots_find_narrow_modes_far_apart_and_say_when_they_run_out():
-    means, sds, weights = np.array([[-4000, 30, 90_000], [1, 500, 2], [0.2, 0.5, 0.3]])
+    rng = np.random.default_rng(0)
+    means = np.sort(np.r_[-4000, rng.normal(0, 500, 25), 90_000])
+    sds, weights = np.where(np.arange(27) == 13, 500, 1.0), rng.dirichlet(np.ones(27))
 
     def log_density(x):
         terms = np.log(weights / sds) - ((x - means) / sds) ** 2 / 2
         return jax.nn.logsumexp(terms), jax.nn.softmax(terms)
 
-    ample, scarce = (
-        jax.jit(lambda size=size: marginalise(log_density, np.roll(means, -1) + 1.5, 1e6, size))()
-        for size in (256, 24)
-    )
+    run = partial(marginalise, log_density, 0.0, Peaks(means + 0.8, sds), 1e6)
+    ample, scarce = (jax.jit(partial(run, capacity))() for capacity in (960, 100))
 
     assert ample.converged and not scarce.converged
     assert_allclose(ample.averages, weights, atol=5e-4)
@@ -191,6 +226,20 @@ def test_the_curve_finds_where_the_interval_reaches_zero():
     assert ((table["ci_low"] > 0) == (table["scale"] < curve.tipping_point)).all()
     assert_allclose(at_the_point.ci(0.99)[0], 0, atol=1e-3 * at_the_point.se)
     assert_allclose(average[["none", "balanced", "directional"]].sum(axis=1), 1, atol=1e-6)
+
+
+def test_the_interval_is_called_credible_wherever_it_is_shown():
+    fit = fit_of("horseshoe", PLAIN)
+    table = fit.to_frame().iloc[[0, 0]].assign(method=["ivw", "horseshoe(scale=1)"])
+    direction = {"rows": table.assign(scale="effect").to_dict("records"), "odds_ratio": False}
+    direction |= dict.fromkeys(("exposure", "outcome"), {"name": "X", "log_odds": False})
+    page = templates().get_template("parts.html").module.estimates(direction, {}, None)
+
+    assert "95% credible interval" in repr(fit) and "credible" in fit._repr_html_()
+    for text in (page, render(table, Format.TABLE)):
+        assert "For horseshoe: the posterior mean and SD, a credible interval" in text
+    assert "credible" in mr.plots.forest(table, ax=Figure().subplots()).get_xlabel()
+    assert "credible" not in render(table[:1], Format.TABLE) + render(table, Format.CSV)
 
 
 def test_the_plots_draw_the_posterior_and_the_curve():
