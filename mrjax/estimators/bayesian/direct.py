@@ -61,6 +61,7 @@ class _Family(NamedTuple):
     details: type
     nodes: int  # for τ
     capacity: int  # for θ
+    has_peaks: bool = True  # or else a SNP makes only a corner at its ratio
 
 
 @estimator(min_snps=3)
@@ -72,7 +73,7 @@ def laplace(
     τ ~ half-Cauchy(`scale`), by default the median sy. Assumes that direct effects are centred on 0
     and unrelated to instrument strength.
     """
-    family = _Family(densities.laplace, ShrinkageDetails, 24, 256)
+    family = _Family(densities.laplace, ShrinkageDetails, 24, 256, has_peaks=False)
     return estimate(partial(_model, family), data, effect_sd, scale, 1)
 
 
@@ -118,6 +119,8 @@ def horse(
 def _model(family: _Family, data: SummaryData, scale: Array) -> Likelihood:
     exposure = ExposureScale.of(data)
     centre, peaks = _ratios(data, exposure.few[0])
+    if not family.has_peaks:  # a few ratios still guard against a second broad mode
+        peaks = peaks._replace(widths=peaks.widths + jnp.abs(peaks.places - centre) / 2)
     sigmas, log_weights = exposure.rule(data, centre)
     used = in_groups(data.included, False)
     bx, sx, by, sy = (in_groups(column, 1) for column in data.effects)

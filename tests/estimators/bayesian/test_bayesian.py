@@ -232,7 +232,7 @@ def test_the_interval_is_called_credible_wherever_it_is_shown():
     fit = fit_of("horseshoe", PLAIN)
     table = fit.to_frame().iloc[[0, 0]].assign(method=["ivw", "horseshoe(scale=1)"])
     direction = {"rows": table.assign(scale="effect").to_dict("records"), "odds_ratio": False}
-    direction |= dict.fromkeys(("exposure", "outcome"), {"name": "X", "log_odds": False})
+    direction |= {role: {"name": "X", "log_odds": False} for role in ("exposure", "outcome")}
     page = templates().get_template("parts.html").module.estimates(direction, {}, None)
 
     assert "95% credible interval" in repr(fit) and "credible" in fit._repr_html_()
