@@ -96,6 +96,8 @@ def labelled(
     methods: Choices, known: Collection[str], kind: str = "method"
 ) -> list[tuple[str, Any]]:
     """Each method's label, with the function or else the `known` name that it stands for."""
+    if isinstance(methods, SummaryData | pd.DataFrame):
+        raise InputError(f"A {kind} is a function or a name, not data: {', '.join(known)}.")
     if isinstance(methods, str):
         methods = [name for name in methods.split(",") if name.strip()]
     elif callable(methods):

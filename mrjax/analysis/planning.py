@@ -154,7 +154,7 @@ def _range(
     """The parameters to set, and the least and greatest size to try."""
     known = dict(list(inspect.signature(model).parameters.items())[1:])
     vary = ("n_outcome" if "n_outcome" in known else "n") if vary is None else vary
-    names = (vary,) if isinstance(vary, str) else tuple(vary)
+    names = tuple(np.ravel(vary).tolist())
     if not names or set(names) - known.keys():
         raise InputError(
             f"vary must name the design's sample size, among {', '.join(known) or 'none'}; "
@@ -164,7 +164,8 @@ def _range(
         rules = [rule for name in names for rule in get_args(known[name].annotation)]
         is_count = any(isinstance(rule, Count) for rule in rules)
         limits = _LIMITS_FOR_COHORTS if is_count else _LIMITS
-    if np.shape(limits) != (2,) or not 1 <= limits[0] < limits[1] <= 1e15:
+    is_pair = np.shape(limits) == (2,) and np.asarray(limits).dtype.kind in "fiu"
+    if not is_pair or not 1 <= limits[0] < limits[1] <= 1e15:
         raise InputError(f"limits must be two rising sizes from 1 to 1e15; got {limits!r}.")
     return names, round(limits[0]), round(limits[1])
 

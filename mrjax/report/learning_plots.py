@@ -30,7 +30,7 @@ def power_curve(
     Everything else that varies gets a line of its own.
     """
     table = result.curve if isinstance(result, SampleSize) else result
-    if not {"design", "method", "direction", "power"} <= set(table):
+    if not {"design", "method", "direction", "power"} <= set(getattr(table, "columns", ())):
         raise InputError("power_curve takes the result of mrjax.power or mrjax.sample_size.")
     grid = table.loc[:, "design":"method"].select_dtypes("number").nunique()
     along = along or (str(grid.idxmax()) if len(grid) else None)
@@ -60,6 +60,8 @@ def power_curve(
 
 def learning_curve(learned: Learned, measure: str = "rmse", *, ax: Axes | None = None) -> Axes:
     """A column of the history against the step, for each design. A line marks the step kept."""
+    if not isinstance(learned, Learned):
+        raise InputError("learning_curve takes the result of mrjax.learn.")
     titles = {"rmse": "RMSE", "coverage": "Coverage, not widened", "failure_rate": "Failure rate"}
     if measure not in titles:
         raise InputError(f"measure must be one of {', '.join(titles)}; got {measure!r}.")
@@ -75,9 +77,9 @@ def learning_curve(learned: Learned, measure: str = "rmse", *, ax: Axes | None =
 
 def learned_weights(learned: Learned, *, ax: Axes | None = None) -> Axes:
     """The weight ψ(t)/t that a ready-made family learned, beside Huber's and Tukey's."""
-    family = FAMILIES.get(learned.family)
+    family = FAMILIES.get(learned.family) if isinstance(learned, Learned) else None
     if family is None or unwrap(family.estimator, {}) != unwrap(learned.tunable.function, {}):
-        raise InputError(f"learned_weights draws the families {', '.join(FAMILIES)} only.")
+        raise InputError(f"learned_weights draws what mrjax.learn made of {', '.join(FAMILIES)}.")
     own, t = family.loss(learned.parameters), np.linspace(0.001, 7, 351)
     ax, lines = prepared(ax), []
     losses = {"Learned": own, "Huber": LOSSES["huber"], "Tukey": LOSSES["tukey"]}

@@ -166,6 +166,7 @@ def mean_with(value):
         ("tukey", {"constant": -1}, "finite and positive"),
         (shrunken_mean, None, "starting values"),
         (mr.raps, {"k": 1.0}, "Its options: loss, constant"),
+        (mr.weighted_median, {"draws": 100}, "draws is not a real number"),
         (lambda data, p: p, 1.0, "must return an Estimate"),
         (mean_with(lambda by, p: by if p > 0 else p), 1.0, r"cannot trace.*jnp\.where"),
         (mean_with(lambda by, p: by * (p > 0)), 1.0, "no finite, non-zero gradient"),
@@ -175,3 +176,23 @@ def mean_with(value):
 def test_a_family_that_cannot_be_learned_is_refused(family, parameters, message):
     with pytest.raises(mr.InputError, match=message):
         mr.learn(partial(ratios, effect=0.0, tau=1.0), family, parameters, **EFFORT | FEW)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"designs": mr.example()}, "a function or a name, not data"),
+        ({"level": 1e-4}, "check_replicates of 10,000 or more"),
+        ({"optimizer": optax.adam}, "must come from optax"),
+        ({"optimizer": optax.lbfgs()}, "need only gradients"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused_before_any_fit(changes, message):
+    with pytest.raises(mr.InputError, match=message):
+        mr.learn(**{"designs": "weak"} | changes)
+
+
+@pytest.mark.parametrize("plot", ["learning_curve", "learned_weights", "power_curve"])
+def test_a_plot_names_the_result_that_it_takes(plot):
+    with pytest.raises(mr.InputError, match=r"mrjax\.(learn|power)"):
+        getattr(mr.plots, plot)(mr.raps)

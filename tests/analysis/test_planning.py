@@ -84,6 +84,7 @@ def test_the_answer_says_when_the_power_is_out_of_reach_or_met_at_once_or_spurio
         ({"power": 0.9999}, "needs 50,000 replicates"),
         ({"vary": "people"}, "among effect, n_outcome"),
         ({"limits": (1e5, 1e3)}, "two rising sizes"),
+        ({"limits": (None, 1e6)}, "two rising sizes"),
     ],
 )
 def test_a_plan_that_makes_no_sense_is_refused(changes, message):

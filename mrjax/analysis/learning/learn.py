@@ -112,18 +112,14 @@ def learn(
     that is still needed, and check the result. A failed fit counts as the worst one. A lone
     positive constant is scanned first.
     """
-    import optax
-
     steps = checked("steps", Annotated[int, Count(2, 1_000_000)], steps)
     replicates = checked("replicates", Replicates, replicates)
     count = checked("check_replicates", Replicates, check_replicates)
-    coverage, seed = 1 - checked("level", Level, level), checked("seed", Seed, seed)
-    rate = checked("learning_rate", Positive, learning_rate)
-    # Adam's usual long memory overshoots when the price of coverage changes.
-    optimizer = optimizer or optax.adam(optax.cosine_decay_schedule(rate, steps, 0.05), 0.5, 0.9)
-    if not isinstance(optimizer, optax.GradientTransformation):
-        raise InputError("optimizer must come from optax, as in optax.adam(0.05).")
+    level, seed = checked("level", Level, level), checked("seed", Seed, seed)
+    if count < (needed := round(1 / level)):  # or else the quantile lies beyond every replicate
+        raise InputError(f"A level of {level:g} needs check_replicates of {needed:,} or more.")
     name, tunable, first = _family(family, parameters, checked("positive", bool, positive))
+    rule = _optimizer(optimizer, checked("learning_rate", Positive, learning_rate), steps, first)
     chosen = list(cells(designs, grid or {}))
     if (
         len(chosen) > _MAX_DESIGNS
@@ -133,7 +129,7 @@ def learn(
             f"learn takes up to {_MAX_DESIGNS} designs, and designs × replicates × parameters "
             f"up to {_MAX_SLOPES:,}."
         )
-    labels = [label for label, *_ in chosen]
+    labels, coverage = [label for label, *_ in chosen], 1 - level
     arenas = [Arena(model, own, tunable, replicates, coverage) for _, model, own in chosen]
 
     def run(vector: Values, purpose: int, step: int = 0) -> list[Trial]:
@@ -142,26 +138,25 @@ def learn(
         size = replicates if purpose == _TRAINING else count
         return [arena.trial(vector, key, size) for arena in arenas]
 
-    start = run(first, _VALIDATION)
-    _require_gradient(labels, start, coverage)
-
     def assess(step: int, vector: Values) -> list[dict[str, Any]]:
         return _assess(step, labels, run(vector, _VALIDATION), start, coverage)
 
-    is_constant = tunable.positive and len(first) == 1
-    begin = _scan(lambda at: assess(1, at)[0]["objective"], first) if is_constant else first
-    path = _descend(lambda *at: run(at[0], _TRAINING, at[1]), begin, start, optimizer, coverage)
-    history, best = _assess(0, labels, start, start, coverage), (0, first)
-    for step in progress_bar(steps, "step", progress, iterable=range(1, steps + 1)):
-        vector = next(path)
-        if (steps - step) % math.ceil(steps / _CHECKPOINTS) == 0 or (is_constant and step == 1):
-            history += assess(step, vector)
-            if history[-1]["objective"] <= min(row["objective"] for row in history) + _TIE:
-                best = step, vector
-
-    step, vector = best
-    widening = max(1.0, *(trial.calibration(coverage) for trial in run(vector, _CALIBRATION)))
-    check = _compare(labels, run(first, _CHECK), run(vector, _CHECK), widening)
+    with progress_bar(steps, "step", progress) as bar:
+        start = run(first, _VALIDATION)
+        _require_gradient(labels, start, coverage)
+        is_constant = tunable.positive and len(first) == 1
+        begin = _scan(lambda at: assess(1, at)[0]["objective"], first) if is_constant else first
+        path = _descend(lambda at, step: run(at, _TRAINING, step), begin, start, rule, coverage)
+        history, best = _assess(0, labels, start, start, coverage), (0, first)
+        for step, vector in enumerate(itertools.islice(path, steps), 1):
+            if (steps - step) % math.ceil(steps / _CHECKPOINTS) == 0 or (is_constant and step == 1):
+                history += assess(step, vector)
+                if history[-1]["objective"] <= min(row["objective"] for row in history) + _TIE:
+                    best = step, vector
+            bar.update()
+        step, vector = best
+        widening = max(1.0, *(trial.calibration(coverage) for trial in run(vector, _CALIBRATION)))
+        check = _compare(labels, run(first, _CHECK), run(vector, _CHECK), widening)
     has_ld = any(arena.has_ld for arena in arenas)
     return Learned(name, widening, step, pd.DataFrame(history), check, tunable, vector, has_ld)
 
@@ -177,6 +172,20 @@ def _family(family: Any, parameters: Any, positive: bool) -> tuple[str, Tunable,
         raise InputError(f"The parameters of {name!r} are a mapping with the shapes {shapes}.")
     start = {part: np.asarray(values) for part, values in {**usual, **given}.items()}
     return name, *Tunable.of(function, start, positive=True)
+
+
+def _optimizer(own: Any, rate: float, steps: int, vector: Values) -> Any:
+    import optax
+
+    if own is None:  # Adam's usual long memory overshoots when the price of coverage changes
+        return optax.adam(optax.cosine_decay_schedule(rate, steps, 0.05), 0.5, 0.9)
+    try:
+        jax.eval_shape(lambda at: own.update(at, own.init(at), at), vector)
+    except (AttributeError, TypeError) as error:
+        raise InputError(
+            "optimizer must come from optax and need only gradients, as optax.adam(0.05) does."
+        ) from error
+    return own
 
 
 def _require_gradient(labels: Sequence[Any], trials: Sequence[Trial], coverage: float) -> None:

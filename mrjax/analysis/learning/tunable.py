@@ -4,7 +4,7 @@ import dataclasses
 import inspect
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, get_args
 
 import jax
 import jax.numpy as jnp
@@ -16,7 +16,7 @@ from mrjax.core.checks import InputError
 from mrjax.core.contract import estimator
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate
-from mrjax.core.options import takes_key
+from mrjax.core.options import Count, takes_key
 from mrjax.core.resampling import Key, as_key
 from mrjax.core.tails import critical_value
 from mrjax.core.tracing import tracing
@@ -75,6 +75,10 @@ def _takes_options(function: Callable[..., Any], start: Any) -> bool:
     signature = inspect.signature(function)
     others = list(signature.parameters.values())[1:]
     if isinstance(start, Mapping) and start.keys() <= {other.name for other in others}:
+        for name in start:
+            kind = signature.parameters[name].annotation
+            if kind in (bool, int) or any(isinstance(rule, Count) for rule in get_args(kind)):
+                raise InputError(f"{name} is not a real number, so no gradient can tune it.")
         return True
     if not others or others[0].kind in (others[0].KEYWORD_ONLY, others[0].VAR_KEYWORD):
         raise InputError(
