@@ -1,7 +1,7 @@
 """Which of 49 metabolites cause age-related macular degeneration? (Zuber et al. 2020)
 
 The data are the file `amd_example` of github.com/verena-zuber/demo_AMD; reading it needs
-`mrjax[r]`. A table `metabolites_amd.csv` with a column `gene` will do instead.
+the extra `r`. A table `metabolites_amd.csv` with a column `gene` will do instead.
 """
 
 import argparse

@@ -5,10 +5,11 @@ from typing import Any
 
 import jax
 
-from mrjax.analysis.fit import NUMBERS, in_standard_size, numbers_of
+from mrjax.analysis.fit import in_standard_size
 from mrjax.core.cache import persistent
 from mrjax.core.checks import SAMPLE_SIZES
 from mrjax.core.data import SummaryData
+from mrjax.core.estimate import NUMBERS
 from mrjax.diagnostics.heterogeneity import cochran_q, rucker_q
 from mrjax.diagnostics.strength import strength
 from mrjax.estimators.direction.steiger import steiger
@@ -36,7 +37,7 @@ def checkup(data: SummaryData) -> dict[str, Any]:
 
 def _numbers(fields: dict[str, Any]) -> dict[str, dict[str, Any]]:
     def of(fit: Any) -> dict[str, Any]:
-        return dict(zip(NUMBERS, numbers_of(fit), strict=True)) | {"status": fit.status}
+        return dict(zip(NUMBERS, fit.numbers(), strict=True)) | {"status": fit.status}
 
     data = SummaryData(**fields)
     parts = {

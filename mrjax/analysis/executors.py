@@ -8,7 +8,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from mrjax.core.checks import InputError
+from mrjax.core.checks import InputError, how_to_install
 from mrjax.core.options import Count
 
 Result = TypeVar("Result")
@@ -55,7 +55,7 @@ def _dask(cluster: Any) -> Iterator[Executor]:
     try:
         import distributed
     except ImportError:
-        raise InputError("A cluster needs Dask: pip install 'mrjax[dask]'.") from None
+        raise InputError(f"A cluster needs Dask. {how_to_install('dask')}") from None
 
     def submit(function: Callable[..., Any], item: Any, *futures: Any) -> Any:
         # Bound to the function, the item is not searched for Dask's own keys and tasks.

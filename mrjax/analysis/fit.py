@@ -25,7 +25,7 @@ from mrjax.core.cache import persistent
 from mrjax.core.checks import SAMPLE_SIZES, ExclusionWarning, InputError, check_size, name_rows
 from mrjax.core.contract import conclude
 from mrjax.core.data import SummaryData, pad, standard_size
-from mrjax.core.estimate import Estimate, Status
+from mrjax.core.estimate import NUMBERS, Status
 from mrjax.core.frames import row_labels
 from mrjax.core.ld import conditioning, contradiction
 from mrjax.core.options import Count, checked, takes_key
@@ -36,8 +36,6 @@ Choice = str | Callable[..., Any]
 Choices = Choice | Iterable[Choice] | Mapping[str, Choice]  # a mapping gives them labels
 
 Seed = Annotated[int, Count(0, 2**63 - 1)]
-
-NUMBERS = ("beta", "se", "ci_low", "ci_high", "p_value", "neg_log10_p")
 
 _LARGE_LD = 1024  # SNPs, beyond which matrices are neither padded nor worked on side by side
 _ILL_CONDITIONED = 1000
@@ -130,12 +128,7 @@ def concluded(method: Estimator, data: SummaryData, seed: Any) -> Any:
 def _summarise(method: Estimator, data: SummaryData, seed: Any) -> tuple[Any, Any, Any]:
     """The numbers of one row of the table, the SNP count and the status."""
     fit = concluded(method, data, seed)
-    return numbers_of(fit), fit.n_snps, fit.status
-
-
-def numbers_of(fit: Estimate[Any], level: float = 0.95) -> tuple[Any, ...]:
-    """The values of the columns `NUMBERS`."""
-    return fit.beta, fit.se, *fit.ci(level), fit.p_value, fit.neg_log10_p
+    return fit.numbers(), fit.n_snps, fit.status
 
 
 @functools.cache

@@ -8,12 +8,12 @@ import jax
 import pandas as pd
 
 from mrjax.analysis.bidirectional import DIRECTION_METHODS, as_bidirectional, bidirectional
-from mrjax.analysis.fit import NUMBERS, Choices, Seed, as_data, labelled, numbers_of
+from mrjax.analysis.fit import Choices, Seed, as_data, labelled
 from mrjax.analysis.registry import METHODS
 from mrjax.core.batching import count_cores
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData, pad, standard_size
-from mrjax.core.estimate import Status
+from mrjax.core.estimate import NUMBERS, Status
 from mrjax.core.options import Level, Share, checked
 from mrjax.estimators.direction.correlations import to_correlations
 from mrjax.estimators.direction.decisions import Bidirectional, decision
@@ -68,7 +68,7 @@ def fit_bidirectional(
 def direction_rows(label: str, result: Bidirectional, level: float) -> list[dict[str, Any]]:
     return [
         {"method": label, "direction": way, "scale": result.scale, "n_snps": int(fit.n_snps)}
-        | dict(zip(NUMBERS, map(float, numbers_of(fit, 1 - level)), strict=True))
+        | dict(zip(NUMBERS, map(float, fit.numbers(1 - level)), strict=True))
         | {"decision": decision(fit.status, causal), "status": Status(int(fit.status)).words}
         for way, (fit, causal) in jax.device_get(result).directions.items()
     ]

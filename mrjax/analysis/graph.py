@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from mrjax.analysis.fit import NUMBERS, numbers_of
 from mrjax.core.checks import ExclusionWarning, InputError, check_size, check_values, name_rows
 from mrjax.core.data import is_traced, standard_size
 from mrjax.core.display import Tabular
-from mrjax.core.estimate import Estimate, Status
+from mrjax.core.estimate import NUMBERS, Estimate, in_words
 from mrjax.core.options import Count, Level, Share, checked
 from mrjax.core.resampling import Key, as_key
 from mrjax.estimators.direction.graph import Traits, fit_graph
@@ -45,9 +44,9 @@ class Graph(Tabular):
         causes, effects = (np.array(self.traits)[ends] for ends in edges)
         tables = [
             {"effect": kind, "exposure": causes, "outcome": effects, "n_snps": fit.n_snps[edges]}
-            | {name: values[edges] for name, values in zip(NUMBERS, numbers_of(fit), strict=True)}
+            | {name: values[edges] for name, values in zip(NUMBERS, fit.numbers(), strict=True)}
             | {"significant": fit.p_value[edges] < self.threshold}
-            | {"status": [Status(int(code)).words for code in np.asarray(fit.status)[edges]]}
+            | {"status": in_words(fit.status)[edges]}
             for kind, fit in (("direct", self.direct), ("total", self.total))
         ]
         return pd.concat(map(pd.DataFrame, jax.device_get(tables)), ignore_index=True)[

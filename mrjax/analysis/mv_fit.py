@@ -11,11 +11,11 @@ import jax
 import numpy as np
 import pandas as pd
 
-from mrjax.analysis.fit import NUMBERS, Choices, Seed, labelled, numbers_of
+from mrjax.analysis.fit import Choices, Seed, labelled
 from mrjax.analysis.registry import Estimator
 from mrjax.core.batching import count_cores
 from mrjax.core.checks import ExclusionWarning, InputError
-from mrjax.core.estimate import Status
+from mrjax.core.estimate import NUMBERS, Status
 from mrjax.core.multi import MultiData, in_standard_size
 from mrjax.core.multi_contract import Correlation, as_overlap
 from mrjax.core.options import checked, takes_key
@@ -63,7 +63,7 @@ def mv_fit(
             options["overlap"] = overlap
         try:
             fit = method(data, **options)
-            numbers = dict(zip(NUMBERS, jax.device_get(numbers_of(fit)), strict=True))
+            numbers = dict(zip(NUMBERS, jax.device_get(fit.numbers()), strict=True))
             count, words = fit.n_snps, Status(int(fit.status)).words
         except Exception as error:  # the other methods keep their results
             numbers, count = dict.fromkeys(NUMBERS, math.nan), np.sum(data.included)

@@ -8,11 +8,11 @@ import jax
 import numpy as np
 import pandas as pd
 
-from mrjax.analysis.fit import NUMBERS, as_data, numbers_of
+from mrjax.analysis.fit import as_data
 from mrjax.analysis.registry import METHODS, registry_name
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
-from mrjax.core.estimate import Status
+from mrjax.core.estimate import NUMBERS, Status
 from mrjax.core.options import Level, checked
 from mrjax.estimators.bayesian.posterior import Scale
 from mrjax.estimators.bayesian.regression import MODELS, AverageDetails
@@ -58,7 +58,7 @@ def prior_curve(
 
     def row(scale: float) -> dict[str, Any]:
         fit = METHODS[name](summary, **options, **{option: scale})
-        numbers = dict(zip(NUMBERS, numbers_of(fit, level), strict=True))
+        numbers = dict(zip(NUMBERS, fit.numbers(level), strict=True))
         numbers["probability_positive"] = fit.details.posterior.probability_positive
         if isinstance(fit.details, AverageDetails):
             numbers |= zip(MODELS, jax.device_get(fit.details.probabilities), strict=True)

@@ -15,7 +15,7 @@ from mrjax.analysis.fit import as_data, in_standard_size
 from mrjax.core.checks import InputError
 from mrjax.core.contract import require_data
 from mrjax.core.data import SummaryData
-from mrjax.core.estimate import Estimate, Status
+from mrjax.core.estimate import Estimate, Status, in_words
 from mrjax.core.frames import snp_names
 from mrjax.core.losses import LOSSES, tukey
 from mrjax.core.options import Between, Count, Overlap, checked
@@ -104,7 +104,7 @@ def raps_leave_one_out(data: Data, *, strongest: int = 100, **options: Any) -> p
         beta=beta,
         se=se,
         shift=(beta - float(whole.beta)) / float(whole.se),
-        status=[Status(int(code)).words for code in status],
+        status=in_words(status),
     )
 
 

@@ -74,3 +74,7 @@ def check_values(
 def listed(names: Sequence[str], most: int = 60) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
+
+
+def how_to_install(extra: str) -> str:
+    return f'Run pip install ".[{extra}]" in your clone of mrjax.'

@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import pandas as pd
 import pyarrow as pa
 
-from mrjax.core.checks import InputError
+from mrjax.core.checks import InputError, how_to_install
 from mrjax.gwas.parsing.cells import Batch, Cells, text
 from mrjax.gwas.parsing.delimited import MAX_LINES_ABOVE_HEADER, DelimitedTable
 from mrjax.gwas.parsing.request import Request
@@ -112,7 +112,7 @@ def _extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ImportError:
-        raise InputError(f"Reading it needs {module}: pip install 'mrjax[{extra}]'.") from None
+        raise InputError(f"Reading it needs {module}. {how_to_install(extra)}") from None
 
 
 def _load(kind: str, read: Callable[[], Any]) -> Any:
