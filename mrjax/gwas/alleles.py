@@ -1,5 +1,6 @@
 """Whether two rows describe one variant, and for the same effect allele."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -36,18 +37,14 @@ def align(first: Variant, second: Variant, action: int) -> Alignment:
     """Action 1 trusts the strand of palindromes, 2 infers it from frequency, and 3 drops them."""
     if not (first.effect_allele and second.effect_allele):
         return _refuse(Fate.MISSING_VALUE, "an effect allele is missing")
-    if any(row.effect_allele == row.other_allele for row in (first, second)):
+    if first.effect_allele == first.other_allele or second.effect_allele == second.other_allele:
         return _mismatch(first, second)
     if not (first.other_allele and second.other_allele):
         return _align_on_one_allele(first, second, action)
 
-    own, theirs = _in_one_notation(first.alleles, second.alleles)
-    sign, is_flipped = _order(own, theirs), False
-    if not sign and "" not in theirs:
-        sign, is_flipped = _order(own, (other_strand(theirs[0]), other_strand(theirs[1]))), True
+    sign, is_flipped, is_literal = _compare_letters(first.alleles, second.alleles)
     if not sign:
         return _mismatch(first, second)
-    is_literal = set(first.alleles) == set(second.alleles)
     if is_palindrome(first.alleles):
         return _align_palindrome(first, second, sign, action)._replace(is_literal=is_literal)
 
@@ -63,6 +60,16 @@ def align(first: Variant, second: Variant, action: int) -> Alignment:
     if is_opposite:
         reason += f"; the frequencies are opposite ({_frequencies(first, second, sign)})"
     return Alignment(sign, Fate.USED, reason, is_literal, is_opposite)
+
+
+@functools.lru_cache(maxsize=1024)
+def _compare_letters(first: Pair, second: Pair) -> tuple[int, bool, bool]:
+    """The sign or 0, whether that takes the other strand, and whether the spelling is the same."""
+    own, theirs = _in_one_notation(first, second)
+    sign, is_flipped = _order(own, theirs), False
+    if not sign and "" not in theirs:
+        sign, is_flipped = _order(own, (other_strand(theirs[0]), other_strand(theirs[1]))), True
+    return sign, is_flipped, set(first) == set(second)
 
 
 def aligned_frequency(eaf: float, sign: int) -> float:
@@ -84,6 +91,7 @@ def frequency_class(first: NDArray[np.float64], second: NDArray[np.float64]) -> 
     return np.asarray(sum(answer.view(np.uint8) << bit for bit, answer in enumerate(answers)))
 
 
+@functools.lru_cache(maxsize=1024)
 def is_palindrome(alleles: Pair) -> bool:
     return alleles[0] != alleles[1] == other_strand(alleles[0])
 
@@ -146,8 +154,8 @@ def _are_far(first: float, second: float) -> bool:
 
 
 def _are_opposite(first: float, second: float) -> bool:
-    are_clear = is_clear(first) and is_clear(second)
-    return are_clear and (first < 0.5) != (second < 0.5) and _are_far(first, second)
+    are_split = (first < 0.5) != (second < 0.5)
+    return are_split and is_clear(first) and is_clear(second) and _are_far(first, second)
 
 
 def _in_one_notation(first: Pair, second: Pair) -> tuple[Pair, Pair]:

@@ -127,24 +127,23 @@ class Search:
     def run(self) -> list[Candidate]:
         return self.complete(*self.prepare())
 
-    def prepare(self) -> tuple[list[Candidate], list[Variant]]:
-        """The candidates, and the panel's versions of those that are still in use."""
+    def prepare(self) -> tuple[list[Candidate], list[Catalogue]]:
+        """All that needs no outcome: the candidates, and the views of those still in use."""
         candidates = self.select()
         sought = self.remaining(candidates)
-        versions = list[Variant]()
+        source, versions = Catalogue.about(self.facts["exposure"], "exposure"), list[Variant]()
         if self.panel:
-            source = Catalogue.about(self.facts["exposure"], "exposure")
             versions, notes = clumping.place_in_panel(sought, source, self.panel)
             self.notes += notes
             self.note_losses(sought, Fate.NOT_IN_PANEL, f"{self.panel.name}.bim")
             versions = [version for c, version in zip(sought, versions, strict=True) if c.is_used]
-        return candidates, versions
+        return candidates, _views(in_use(sought), source, versions)
 
-    def complete(self, candidates: list[Candidate], versions: list[Variant]) -> list[Candidate]:
+    def complete(self, candidates: list[Candidate], views: list[Catalogue]) -> list[Candidate]:
         """Seek the candidates in the outcome, and thin them."""
         sought, exposure = self.remaining(candidates), self.facts["exposure"]
         source = Catalogue.about(exposure, "exposure")
-        wanted, found, matching = self.find(sought, source, versions, "outcome")
+        wanted, found, matching = self.seek(views, "outcome")
         add_outcomes(sought, matching, found)
         for candidate in in_use(sought) if self.rules.both_directions else ():
             candidate.priority = candidate.exposure.neg_log10_p + candidate.outcome.neg_log10_p
@@ -167,14 +166,9 @@ class Search:
 
         The way that finds more is taken, so a panel joins rsIDs to positions and build to build.
         """
-        own = [candidate.exposure for candidate in sought]
-        views = [source._replace(variants=own)]
-        if in_panel:
-            moved = list(map(_as_in_panel, own, in_panel))
-            borrow_identities(sought, in_panel)
-            if moved != own:
-                name = f"{source.name} (placed by the LD panel)"
-                views.append(source._replace(variants=moved, name=name, build=None))
+        return self.seek(_views(sought, source, in_panel), role)
+
+    def seek(self, views: list[Catalogue], role: str) -> tuple[Catalogue, Catalogue, Matching]:
         everything = [variant for view in views for variant in view.variants]
         found = self.look_up(role, everything)
         if role != "exposure":
@@ -326,6 +320,21 @@ class Search:
 
 def _identity(row: Variant) -> object:
     return frozenset(row.ids), row.site, row.alleles, repr(row.beta), repr(row.se)
+
+
+def _views(
+    sought: Sequence[Candidate], source: Catalogue, in_panel: Sequence[Variant]
+) -> list[Catalogue]:
+    """The candidates as `source` has them and, if that differs, as the panel does."""
+    own = [candidate.exposure for candidate in sought]
+    views = [source._replace(variants=own)]
+    if in_panel:
+        moved = list(map(_as_in_panel, own, in_panel))
+        borrow_identities(sought, in_panel)
+        if moved != own:
+            name = f"{source.name} (placed by the LD panel)"
+            views.append(source._replace(variants=moved, name=name, build=None))
+    return views
 
 
 def _as_in_panel(row: Variant, version: Variant) -> Variant:

@@ -173,14 +173,17 @@ def _choose(
         can_be_it = one.fate in (Fate.USED, Fate.AMBIGUOUS)
         return can_be_it, one.is_literal, at in named, not rows[at].fault, one.sign != 0
 
-    best = max(map(fit, aligned))
-    equals = [at for at in aligned if fit(at) == best]
-    at = min(equals, key=lambda at: (math.isnan(rows[at].n), aligned[at].reason))
+    equals = list(aligned)
+    if len(equals) > 1:
+        best = max(map(fit, aligned))
+        equals = [at for at in aligned if fit(at) == best]
+        equals.sort(key=lambda at: (math.isnan(rows[at].n), aligned[at].reason))
+    at, *others = equals
     one = aligned[at]
-    if best[0] and rows[at].fault:
+    if rows[at].fault and fit(at)[0]:
         return Match(at, 0, Fate.MISSING_VALUE, f"in {source}, {rows[at].fault}")
     if one.sign and not all(
-        have_one_effect(rows[at], rows[other], one.sign * aligned[other].sign) for other in equals
+        have_one_effect(rows[at], rows[other], one.sign * aligned[other].sign) for other in others
     ):
         return Match(at, 0, Fate.CONFLICT, f"{source} has {len(equals)} rows for it that disagree")
     how = "; matched by position" if one.sign and at not in named else ""
@@ -198,10 +201,10 @@ def _count_opposite(
     telling = [
         one.is_opposite
         for variant, one in zip(wanted, matches, strict=True)
-        if one.sign
-        and all(
-            is_clear(row.eaf) and row.other_allele and not is_palindrome(row.alleles)
-            for row in (variant, found[one.row])
-        )
+        if one.sign and _can_tell(variant) and _can_tell(found[one.row])
     ]
     return sum(telling), len(telling)
+
+
+def _can_tell(row: Variant) -> bool:
+    return is_clear(row.eaf) and row.other_allele != "" and not is_palindrome(row.alleles)

@@ -1,9 +1,11 @@
 """A local reference panel in PLINK 1 format, and LD within it."""
 
 import copy
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,8 +30,6 @@ class Panel:
     """The files PREFIX.bed, .bim and .fam. As in PLINK, LD comes from the founders alone."""
 
     def __init__(self, prefix: str | os.PathLike[str]) -> None:
-        from bed_reader import open_bed
-
         from mrjax.gwas.parsing.bim import read_bim
 
         path = Path(prefix).expanduser()
@@ -50,7 +50,8 @@ class Panel:
             if people.shape[1] < 6 or (people[5] == "").any():
                 raise ValueError("each line needs six fields")
             reading = bed
-            self._bed = open_bed(bed.resolve(), len(people), len(self._bim))
+            self._bed = bed.resolve(), len(people), len(self._bim)
+            _reader.__wrapped__(*self._bed)
         except (OSError, ValueError) as error:
             raise InputError(f"{reading}: not a readable PLINK 1 file ({error}).") from None
         if bed.stat().st_size != 3 + len(self._bim) * -(-len(people) // 4):
@@ -95,7 +96,7 @@ class Panel:
         return self.catalogue(variants)
 
     def catalogue(self, variants: list[Variant]) -> Catalogue:
-        return Catalogue(variants, f"{self.name}.bim", "the LD panel", self._bed.sid_count)
+        return Catalogue(variants, f"{self.name}.bim", "the LD panel", self._bed[-1])
 
     def rows_like(self, wanted: Sequence[Variant]) -> Rows:
         """The rows that share an ID or a position with one of `wanted`."""
@@ -209,7 +210,8 @@ class Panel:
         step = max(1, _GENOTYPES_AT_ONCE // self.people)
         for start in range(0, max(len(rows), 1), step):
             index = np.s_[self._founders, self._bed_rows[rows[start : start + step]]]
-            yield np.asarray(self._bed.read(index, dtype="int8", order="F").T, np.int8)
+            counts = _reader(*self._bed).read(index, dtype="int8", order="F")
+            yield np.asarray(counts.T, np.int8)
 
 
 PanelSource = Panel | str | os.PathLike[str]
@@ -241,6 +243,14 @@ def ld_matrix(variants: Source | Gwas, panel: PanelSource, *, action: int = 2) -
     signs = np.array([one.sign for one in matches])
     r = panel.genotype_r(np.array([one.row for one in matches]))
     return pd.DataFrame(r * np.outer(signs, signs), names, names)
+
+
+@functools.lru_cache(maxsize=2)
+def _reader(bed: Path, people: int, variants: int) -> Any:
+    """It holds an index of every variant, so a panel's excerpts must not each carry a copy."""
+    from bed_reader import open_bed
+
+    return open_bed(bed, people, variants)
 
 
 def _allele(letters: str) -> str:

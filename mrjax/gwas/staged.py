@@ -63,7 +63,7 @@ def prepare(
 ) -> tuple[bytes, Wanted]:
     """The search up to its outcome, packed: that is compact, and each pair needs its own copy."""
     search = _StagedSearch(hits, panel and panel.excerpt(np.array(panel_rows, np.int64)), rules)
-    candidates, versions = search.prepare()
+    candidates, views = search.prepare()
     variants = [candidate.exposure for candidate in in_use(candidates)]
     if search.panel:
         variants += search.panel.variants(np.arange(len(panel_rows))).variants
@@ -71,15 +71,15 @@ def prepare(
         {name for variant in variants for name in variant.ids},
         {variant.site for variant in variants if variant.site},
     )
-    return pickle.dumps((search, candidates, versions)), wanted
+    return pickle.dumps((search, candidates, views)), wanted
 
 
 def instruments(prepared: bytes, outcome: Excerpt) -> tuple[list[Candidate], list[str]]:
     """One pair's instruments, and the notes on it."""
-    search, candidates, versions = pickle.loads(prepared)
+    search, candidates, views = pickle.loads(prepared)
     search.outcome, search.facts["outcome"] = outcome, outcome.facts
     search.notes += notes_of(outcome.facts)
-    return in_use(search.complete(candidates, versions)), search.notes
+    return in_use(search.complete(candidates, views)), search.notes
 
 
 class _StagedSearch(Search):

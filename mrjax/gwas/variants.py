@@ -40,6 +40,8 @@ class Variant(NamedTuple):
 
     @property
     def ids(self) -> list[str]:
+        if not self.other_ids:
+            return [self.snp] if self.snp else []
         return [name for name in (self.snp, *self.other_ids.split(",")) if name]
 
     @property
@@ -49,7 +51,8 @@ class Variant(NamedTuple):
     @property
     def handles(self) -> list[object]:
         """What another source's row may share with it."""
-        return [key for key in (*map(str.lower, self.ids), self.site) if key]
+        site = self.site
+        return [*map(str.lower, self.ids), site] if site else [*map(str.lower, self.ids)]
 
     @property
     def alleles(self) -> tuple[str, str]:

@@ -9,6 +9,8 @@ from typer.testing import CliRunner
 import mrjax as mr
 from mrjax.cli import shared
 from mrjax.cli.app import app
+from mrjax.gwas import staged
+from mrjax.gwas.instruments import Rules
 from tests.gwas.simulated_panel import simulate
 from tests.scans.helpers import assert_same
 
@@ -146,3 +148,12 @@ def test_the_command_writes_every_pair_and_bad_files_become_rows(folder, tmp_pat
     assert "No such file" in status["a", "absent"]
     assert "3 of 6 rows have no estimate" in done.stderr
     assert (tmp_path / "overview.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_what_each_pair_unpacks_does_not_grow_with_the_panel(tmp_path):
+    def packed(variants):
+        hits = mr.Gwas(simulate(tmp_path / "panel", people=40, per_chromosome=variants)[:5])
+        choosing = mr.Panel(tmp_path / "panel"), Rules(proxies=False)
+        return len(staged.prepare(*staged.read_hits(hits, *choosing), *choosing)[0])
+
+    assert packed(1000) < 1.1 * packed(10)
