@@ -10,7 +10,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,7 @@ FORMAT_VERSION = 1
 RESULTS = "results"
 _STATE = "checkpoint"
 _MANIFEST = Path(_STATE, "mrjax.json")
+_COLUMNS = "columns.parquet"
 _FACTS = b"mrjax"
 
 
@@ -67,14 +68,29 @@ class Checkpoint:
                 )
             self.layout: dict[str, Any] = stored["layout"]
             for name, schema in data_sets.items():  # with no rows yet, it still has its columns
+                columns, empty = self.folder / name / _COLUMNS, _as_parquet(schema.empty_table())
                 if not _is_taken(self.folder / name):
-                    self._create(name, "columns.parquet", _as_parquet(schema.empty_table()))
+                    self._create(name, _COLUMNS, empty)
+                elif not is_whole(columns):
+                    _publish(self.folder, columns, empty)
 
     def has(self, data_set: str, number: int) -> bool:
         return is_whole(part_path(self.folder, data_set, number))
 
     def write(self, data_set: str, number: int, table: pa.Table) -> None:
         _publish(self.folder, part_path(self.folder, data_set, number), _as_parquet(table))
+
+    def facts(self, data_set: str, number: int) -> dict[str, Any]:
+        """Those of a part, without reading its rows; none if it is absent."""
+        import pyarrow.parquet
+
+        path = part_path(self.folder, data_set, number)
+        return facts_of(pyarrow.parquet.read_schema(path).empty_table()) if is_whole(path) else {}
+
+    def forget(self, data_set: str, numbers: Iterable[int]) -> None:
+        with _writing(self.folder):
+            for number in numbers:
+                part_path(self.folder, data_set, number).unlink(missing_ok=True)
 
     def _create(self, name: str, file: str, content: bytes) -> None:
         """A folder with its first file. Renaming fails if a rival's is there, and that stands."""

@@ -103,6 +103,28 @@ def test_a_resumed_scan_reads_only_the_files_that_it_had_not_finished(folder, re
     assert readings == {("d", "outcome"): 1}
 
 
+@pytest.mark.parametrize("is_exposure", [False, True])
+def test_a_file_that_was_out_of_reach_is_tried_again(is_exposure, folder, tmp_path, monkeypatch):
+    def run(**options):
+        sides = paths(folder, "ac"), paths(folder, ["d", "broken"])
+        both = {"both_directions": True, "screen": False}
+        return mr.scan(*sides, "ivw", clump_kb=50, chunk_size=3, **both, **options)
+
+    def faulty(self, read=mr.Gwas.read, **filters):
+        if self.source.name[0] == "c" and ("p_threshold" in filters) == is_exposure:
+            raise OSError("Stale file handle")
+        return read(self, **filters)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(mr.Gwas, "read", faulty)
+        assert run(out=tmp_path)["status"].str.contains("Stale").any()
+    kept = tmp_path / "results" / f"part-000000{3 if is_exposure else 0}.parquet"
+    written = kept.stat().st_mtime_ns
+
+    assert_same(run(out=tmp_path), run())
+    assert kept.stat().st_mtime_ns == written
+
+
 def test_a_changed_file_or_rule_is_refused_by_name(folder, tmp_path):
     own = tmp_path / "mine.tsv"
     table = pd.read_csv(folder / "c.tsv.gz", sep="\t")

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import mrjax as mr
+from mrjax.core.profile import Profile
 from tests.scans.helpers import SNPS, assert_same, long_table, matrices, single_fits
 
 X, Y = matrices()
@@ -55,12 +56,13 @@ def test_critical_values_of_a_large_batch_are_those_of_t():
     assert_allclose(fits.ci(0.9)[1], stats.t.ppf(0.95, df), rtol=1e-8)
 
 
-@pytest.mark.parametrize("df", [None, 5])
-def test_the_failed_fits_of_a_large_batch_have_no_p_value(df):
-    blank = jnp.full((16, 341), jnp.nan)
-    fits = mr.Estimate(blank, blank, 1, None, df=None if df is None else jnp.full((16, 341), df))
+@pytest.mark.parametrize("kind", ["normal", "df", "profile"])
+def test_the_failed_fits_of_a_large_batch_have_no_p_value_or_limits(kind):
+    blank, knots = np.full((16, 341), np.nan), np.full((16, 341, 3), np.nan)
+    tests = {"df": np.full(blank.shape, 5), "profile": Profile(knots, knots, knots[..., 1:], blank)}
+    fits = mr.Estimate(blank, blank, 1, None, **{k: v for k, v in tests.items() if k == kind})
 
-    assert np.isnan(fits.p_value).all()
+    assert np.isnan(fits.numbers()).all()
 
 
 def test_one_snp_gives_the_wald_ratio_with_or_without_ivw():

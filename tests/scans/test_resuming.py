@@ -66,8 +66,9 @@ def test_the_columns_are_there_before_any_row(tmp_path):
     assert list(pd.read_parquet(tmp_path / "results").columns) == list(columns)
 
 
-def test_a_part_that_was_cut_short_is_made_again(tmp_path):
-    whole, part = scan(out=tmp_path), tmp_path / "results" / "part-0000002.parquet"
+@pytest.mark.parametrize("name", ["part-0000002.parquet", "columns.parquet"])
+def test_a_part_that_was_cut_short_is_made_again(name, tmp_path):
+    whole, part = scan(out=tmp_path), tmp_path / "results" / name
     part.write_bytes(part.read_bytes()[:-50])
 
     pd.testing.assert_frame_equal(scan(out=tmp_path), whole)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mrjax.analysis.checkpoint import Checkpoint, facts_of, resumed, with_facts
+from mrjax.analysis.checkpoint import RESULTS, Checkpoint, facts_of, resumed, with_facts
 from mrjax.analysis.executors import Executor
 from mrjax.analysis.scans.pairs import Pairs, joined, within_memory
 from mrjax.analysis.scans.results import as_status
@@ -105,7 +105,12 @@ class FilePairs:
     longest: int | None = None
 
     def __init__(
-        self, exposures: list[Trait], outcomes: list[Trait], panel: Panel | None, rules: Rules
+        self,
+        exposures: list[Trait],
+        outcomes: list[Trait],
+        panel: Panel | None,
+        rules: Rules,
+        is_reverse: bool,
     ) -> None:
         self.exposures, self.outcomes, self.choosing = exposures, outcomes, (panel, rules)
         self.count = len(exposures) * len(outcomes)
@@ -113,17 +118,38 @@ class FilePairs:
         self.notes: dict[str, None] = {}
         self._harmonised: Iterator[pa.Table] = iter(())
         self._reached = -1
+        # The reverse direction's parts are numbered after the forward one's.
+        self._first = {_CANDIDATES: len(outcomes) * is_reverse}
+        self._first[INSTRUMENTS] = len(exposures) * is_reverse
+
+    def retry(self, checkpoint: Checkpoint, executor: Executor, parts: range, size: int) -> None:
+        """Forget what follows from a file that could not be read before, and now can.
+
+        The fault was then not the file's: a package was missing, say, or a disk was away.
+        `parts` numbers the results, of `size` pairs each. They go first, in case of a kill.
+        """
+
+        def mended(data_set: str, traits: list[Trait], work: Any, shared: Any) -> list[int]:
+            first, places = self._first[data_set], range(len(traits))
+            failed = [at for at in places if "problem" in checkpoint.facts(data_set, first + at)]
+            again = executor.map(work, [traits[at] for at in failed], shared) if failed else ()
+            tables = zip(failed, again, strict=True)
+            return [at for at, table in tables if "problem" not in facts_of(table)]
+
+        width, no_exposures = len(self.exposures), (dict[str, str](), staged.Wanted(set(), set()))
+        exposures = mended(_CANDIDATES, self.exposures, _read_exposure, self.choosing)
+        outcomes = mended(INSTRUMENTS, self.outcomes, _harmonise, no_exposures)
+        for at in range(len(self.outcomes)) if exposures else outcomes:
+            pairs = range(at * width, (at + 1) * width)
+            checkpoint.forget(RESULTS, parts[pairs[0] // size : pairs[-1] // size + 1])
+            checkpoint.forget(INSTRUMENTS, [self._first[INSTRUMENTS] + at])
+        checkpoint.forget(_CANDIDATES, [self._first[_CANDIDATES] + at for at in exposures])
 
     def start(
-        self,
-        checkpoint: Checkpoint | None,
-        executor: Executor,
-        is_reverse: bool,
-        progress: bool | None,
+        self, checkpoint: Checkpoint | None, executor: Executor, progress: bool | None
     ) -> None:
         def each(data_set: str, traits: list[Trait], work: Any, shared: Any) -> Iterator[pa.Table]:
-            """The reverse direction's parts are numbered after the forward one's."""
-            first = (len(self.exposures) + len(self.outcomes) - len(traits)) * is_reverse
+            first = self._first[data_set]
             return resumed(
                 checkpoint, data_set, executor, work, shared, traits.__getitem__, len(traits), first
             )
@@ -220,7 +246,8 @@ def _harmonise(outcome: Trait, shared: tuple[dict[str, bytes | str], staged.Want
         counts.append(len(rows) - before)
     types = instruments_schema()
     table = pa.table(list(map(list, zip(*rows, strict=True))) or [[]] * len(types), schema=types)
-    return with_facts(table, counts=counts, problems=problems, notes=list(notes))
+    unread = {"problem": excerpt} if isinstance(excerpt, str) else {}
+    return with_facts(table, counts=counts, problems=problems, notes=list(notes), **unread)
 
 
 def _path(source: Source | Gwas) -> Path | None:

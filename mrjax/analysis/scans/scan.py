@@ -196,7 +196,9 @@ def _files(traits: Any, ld: PanelSource | None, rules: Rules, both_directions: b
             settings[f"list of {role}s"] = signature([trait.name for trait in own])
         return settings
 
-    directions: list[Pairing] = [FilePairs(x, y, panel, rules) for x, y in ways]
+    directions: list[Pairing] = [
+        FilePairs(x, y, panel, rules, is_reverse=at > 0) for at, (x, y) in enumerate(ways)
+    ]
     return _Inputs(directions, describe, note_loose_clumping(panel, rules))
 
 
@@ -242,7 +244,9 @@ def _parts(
             lengths = Sizes(least, pairs.longest and 4 * divide_up(pairs.longest, 4))
             own = plan._replace(sizes=lengths, chunk_size=min(size, pairs.count), direction=name)
             if isinstance(pairs, FilePairs):
-                pairs.start(checkpoint, executor, name == "reverse", progress)
+                if checkpoint is not None:
+                    pairs.retry(checkpoint, executor, range(first, first + len(edges)), size)
+                pairs.start(checkpoint, executor, progress)
             tables = _fitted(pairs, edges, first, own, checkpoint, executor)
             for (start, stop), table in zip(edges, tables, strict=True):
                 bar.update(stop - start)
