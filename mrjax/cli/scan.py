@@ -125,7 +125,7 @@ def _report_failures(results: pd.DataFrame) -> None:
     if others := counts.iloc[_MAX_FAILURES_SHOWN:].sum():
         shared.warn(f"{others:,} more have none for other reasons; see the column status.")
     if counts.sum() == len(results):
-        raise mr.InputError("No pair gave an estimate.")
+        raise mr.InputError("No pair gave an estimate. With other inputs, use another --out.")
 
 
 def _print_discoveries(results: pd.DataFrame, fdr: float, form: Format) -> None:

@@ -140,6 +140,15 @@ def test_a_changed_file_or_rule_is_refused_by_name(folder, tmp_path):
         run(table, clump_kb=5)
 
 
+def test_the_bars_share_one_line(folder, capsys):
+    mr.scan(paths(folder, "a"), paths(folder, "c"), "ivw", progress=True)
+
+    shown = capsys.readouterr().err
+    assert "exposure/s" in shown
+    assert "1/1" in shown.split("\r")[-1]
+    assert shown.count("\n") == 1
+
+
 def test_files_of_one_name_are_told_apart_by_their_paths(folder, tmp_path):
     twin = tmp_path / "c.tsv.gz"
     twin.write_bytes((folder / "d.tsv.gz").read_bytes())

@@ -65,6 +65,13 @@ def test_the_failed_fits_of_a_large_batch_have_no_p_value_or_limits(kind):
     assert np.isnan(fits.numbers()).all()
 
 
+def test_sodium_is_no_missing_name(tmp_path):
+    table = long_table(*matrices()).replace({"exposure": {"x0": "Na"}})
+    table.to_csv(tmp_path / "long.csv", index=False)
+
+    assert set(mr.scan(tmp_path / "long.csv", methods="ivw")["exposure"]) == {"Na", "x1", "x2"}
+
+
 def test_one_snp_gives_the_wald_ratio_with_or_without_ivw():
     table = pd.concat([rows_of(TABLE, "x0", "y0")[:1], TABLE[TABLE["exposure"] == "x1"]])
     bx, by, sy = table.iloc[0][["beta.exposure", "beta.outcome", "se.outcome"]]

@@ -157,7 +157,9 @@ class FilePairs:
         def prepared() -> Any:
             hits = each(_CANDIDATES, self.exposures, _read_exposure, lambda: self.choosing)
             ready, wanted = list[bytes | str](), staged.Wanted(set(), set())
-            with progress_bar(len(self.exposures), "exposure", progress, leave=False) as bar:
+            # On the line of the pairs' bar, since a notebook cannot move its cursor up.
+            in_passing = {"leave": False, "position": 0}
+            with progress_bar(len(self.exposures), "exposure", progress, **in_passing) as bar:
                 for search, own in executor.map(_prepare, hits, self.choosing):
                     ready.append(search)
                     wanted.add(own)

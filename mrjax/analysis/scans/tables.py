@@ -153,7 +153,9 @@ def _numbers(column: "pd.Series[Any]") -> NDArray[np.float64]:
 def _coded(column: "pd.Series[Any]") -> tuple[NDArray[np.int32], pd.Index]:
     """Each cell's place among the distinct ones, and those as trimmed text."""
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
-    return codes.astype(np.int32), pd.Index(frames.as_text(pd.Series(distinct)))
+    cells = pd.Series(distinct)
+    is_sodium = cells.isin(["Na"])  # a trait, unlike NA
+    return codes.astype(np.int32), pd.Index(frames.as_text(cells).mask(is_sodium, "Na"))
 
 
 def _recoded(codes: NDArray[Any], names: Any) -> pd.Categorical:
