@@ -58,7 +58,7 @@ def prior_curve(
 
     def row(scale: float) -> dict[str, Any]:
         fit = METHODS[name](summary, **options, **{option: scale})
-        numbers = dict(zip(NUMBERS, fit.numbers(level), strict=True))
+        numbers: dict[str, Any] = dict(zip(NUMBERS, fit.numbers(level), strict=True))
         numbers["probability_positive"] = fit.details.posterior.probability_positive
         if isinstance(fit.details, AverageDetails):
             numbers |= zip(MODELS, jax.device_get(fit.details.probabilities), strict=True)
