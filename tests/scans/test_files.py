@@ -9,6 +9,8 @@ from typer.testing import CliRunner
 import mrjax as mr
 from mrjax.cli import shared
 from mrjax.cli.app import app
+from mrjax.gwas import staged
+from mrjax.gwas.instruments import Rules
 from tests.gwas.simulated_panel import simulate
 from tests.scans.helpers import assert_same
 
@@ -101,6 +103,28 @@ def test_a_resumed_scan_reads_only_the_files_that_it_had_not_finished(folder, re
     assert readings == {("d", "outcome"): 1}
 
 
+@pytest.mark.parametrize("is_exposure", [False, True])
+def test_a_file_that_was_out_of_reach_is_tried_again(is_exposure, folder, tmp_path, monkeypatch):
+    def run(**options):
+        sides = paths(folder, "ac"), paths(folder, ["d", "broken"])
+        both = {"both_directions": True, "screen": False}
+        return mr.scan(*sides, "ivw", clump_kb=50, chunk_size=3, **both, **options)
+
+    def faulty(self, read=mr.Gwas.read, **filters):
+        if self.source.name[0] == "c" and ("p_threshold" in filters) == is_exposure:
+            raise OSError("Stale file handle")
+        return read(self, **filters)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(mr.Gwas, "read", faulty)
+        assert run(out=tmp_path)["status"].str.contains("Stale").any()
+    kept = tmp_path / "results" / f"part-000000{3 if is_exposure else 0}.parquet"
+    written = kept.stat().st_mtime_ns
+
+    assert_same(run(out=tmp_path), run())
+    assert kept.stat().st_mtime_ns == written
+
+
 def test_a_changed_file_or_rule_is_refused_by_name(folder, tmp_path):
     own = tmp_path / "mine.tsv"
     table = pd.read_csv(folder / "c.tsv.gz", sep="\t")
@@ -114,6 +138,15 @@ def test_a_changed_file_or_rule_is_refused_by_name(folder, tmp_path):
         run(table.assign(se=0.02))
     with pytest.raises(mr.InputError, match="changed: clump_kb"):
         run(table, clump_kb=5)
+
+
+def test_the_bars_share_one_line(folder, capsys):
+    mr.scan(paths(folder, "a"), paths(folder, "c"), "ivw", progress=True)
+
+    shown = capsys.readouterr().err
+    assert "exposure/s" in shown
+    assert "1/1" in shown.split("\r")[-1]
+    assert shown.count("\n") == 1
 
 
 def test_files_of_one_name_are_told_apart_by_their_paths(folder, tmp_path):
@@ -146,3 +179,12 @@ def test_the_command_writes_every_pair_and_bad_files_become_rows(folder, tmp_pat
     assert "No such file" in status["a", "absent"]
     assert "3 of 6 rows have no estimate" in done.stderr
     assert (tmp_path / "overview.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_what_each_pair_unpacks_does_not_grow_with_the_panel(tmp_path):
+    def packed(variants):
+        hits = mr.Gwas(simulate(tmp_path / "panel", people=40, per_chromosome=variants)[:5])
+        choosing = mr.Panel(tmp_path / "panel"), Rules(proxies=False)
+        return len(staged.prepare(*staged.read_hits(hits, *choosing), *choosing)[0])
+
+    assert packed(1000) < 1.1 * packed(10)
