@@ -157,6 +157,10 @@ def cells(
     designs: Choices, grid: Mapping[str, Any]
 ) -> Iterator[tuple[dict[str, Any], Design, dict[str, Any]]]:
     """Each cell's labels in the table, its design, and its parameters, all checked beforehand."""
+    if not isinstance(grid, Mapping):
+        raise InputError(
+            f"grid maps parameters to values, as in {{'effect': [0, 1]}}; got {grid!r}."
+        )
     axes = {
         name: list(values) if np.iterable(values) and not isinstance(values, str) else [values]
         for name, values in grid.items()

@@ -40,8 +40,8 @@ class Status(IntEnum):
     NO_COMMON_SUPPORT = 10
     NOT_BINARY = 11
     PRESELECTED = 12
-    NO_ROOT = 18
-    USES_MASKED_ROWS = 19
+    NO_ROOT = 13
+    USES_MASKED_ROWS = 14
 
     @property
     def words(self) -> str:

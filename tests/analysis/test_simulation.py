@@ -107,6 +107,7 @@ def test_your_own_design_and_method_join_in(capsys):
         ({"designs": "nope"}, "no design 'nope'; choose from polygenic"),
         ({"grid": {"theta": [1]}}, "'theta'. Its parameters: effect"),
         ({"grid": {"heritability": [0.1, 2]}}, "heritability must be"),
+        ({"grid": 0.8}, "grid maps parameters"),
         ({"grid": {"effect": []}}, "combinations"),
         ({"grid": {"snps": 15, "ld": 0.5}}, "multiple of block"),
         ({"replicates": 0}, "replicates must be"),

@@ -138,6 +138,9 @@ def test_a_changed_file_or_rule_is_refused_by_name(folder, tmp_path):
         run(table.assign(se=0.02))
     with pytest.raises(mr.InputError, match="changed: clump_kb"):
         run(table, clump_kb=5)
+    own.with_suffix(".bim").write_text("1 rs1 0 1 A C")  # where PLINK 1.9 keeps the other alleles
+    with pytest.raises(mr.InputError, match="changed: outcome mine"):
+        run(table)
 
 
 def test_the_bars_share_one_line(folder, capsys):

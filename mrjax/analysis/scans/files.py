@@ -49,12 +49,15 @@ class Trait(NamedTuple):
         return self.source if isinstance(self.source, Gwas) else Gwas(self.source, **self.options)
 
     def signature(self) -> str:
+        from mrjax.gwas.parsing.standard import bim_beside
+
         own = self.source
         source = own.source if isinstance(own, Gwas) else own
         options = own.options if isinstance(own, Gwas) else self.options | {"name": None}
         if isinstance(source, pd.DataFrame):
             return signature((source, source.attrs, options))
-        return signature((file_signature(source), options))
+        bim: Any = options.get("bim") or bim_beside(Path(source).expanduser())
+        return signature((file_signature(source), bim and file_signature(bim), options))
 
 
 def as_traits(
