@@ -15,6 +15,7 @@ from jax import Array
 
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData, is_traced
+from mrjax.core.genome_wide import MIN_SNPS
 from mrjax.core.ld import unlabelled
 from mrjax.core.multi import MultiData
 from mrjax.core.options import Static, split_options, unwrap
@@ -118,7 +119,8 @@ def spread(
         return jax.tree.map(lambda leaf: np.asarray(leaf)[start - first :], result)
 
     has_ld = options.get("ld") is not None or getattr(data, "ld", None) is not None
-    with one_blas_thread(has_ld), ThreadPoolExecutor(workers) as pool:
+    is_genome = isinstance(data, SummaryData) and data.shape[-1] >= MIN_SNPS  # CAUSE's mixture
+    with one_blas_thread(has_ld or is_genome), ThreadPoolExecutor(workers) as pool:
         parts = list(pool.map(run, range(0, count, length)))
     return cast(Result, jax.device_put(jax.tree.map(lambda *rows: np.concatenate(rows), *parts)))
 
