@@ -173,7 +173,9 @@ def _refined(grid: Grid, temperature: Array) -> tuple[Array, ...]:
     each lend cells to the other, since the two can swap, with 1 − q for q.
     """
     wanted = []
-    for edges, log_margin in zip(grid.edges, grid.log_margins(), strict=True):
+    for edges, log_margin in zip(
+        grid.edges, _stressing_the_remote(grid).log_margins(), strict=True
+    ):
         log_width = jnp.log(jnp.diff(edges))
         share = jax.nn.softmax(log_width + (log_margin - log_width) / temperature)
         share += jax.nn.softmax(log_width + (log_margin - log_width) * 2 / temperature)
@@ -189,6 +191,14 @@ def _refined(grid: Grid, temperature: Array) -> tuple[Array, ...]:
     return tuple(
         _divided(e, share, len(share)) for e, share in zip(grid.edges, wanted, strict=True)
     )
+
+
+def _stressing_the_remote(grid: Grid) -> Grid:
+    """Each cell's mass plus its share of η's variance, which a far, light mode can dominate."""
+    (thetas, slopes, _), pairs = grid.nodes, jnp.exp(grid.log_mass).sum(axis=0)
+    etas = slopes[None] - thetas[:, None]
+    squares = (etas - (pairs * etas).sum()) ** 2 + jnp.diff(grid.edges[2])[None] ** 2 / 12
+    return Grid(grid.edges, grid.log_mass + jnp.log1p(squares / (pairs * squares).sum())[None])
 
 
 def _regrouped(edges: Array, shares: Array, new_edges: Array) -> Array:
