@@ -8,7 +8,7 @@ import pandas as pd
 
 from mrjax.analysis import record
 from mrjax.analysis.fit import in_standard_size
-from mrjax.analysis.study import Study, describe_traits
+from mrjax.analysis.study import Study, describe_traits, note_loose_clumping
 from mrjax.core.checks import EFFECTS, MAX_GENOME_WIDE_ROWS, InputError
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Status
@@ -77,6 +77,7 @@ def cause_study(
     rules = {"p_threshold": P_THRESHOLD, "clump_r2": CLUMP_R2} | rules | {"proxies": False}
     chosen_by = Rules(**rules, both_directions=False)
     chosen = choose_instruments(exposure, outcome, None, ld, chosen_by)
+    chosen.notes.extend(note_loose_clumping(chosen.panel, chosen_by))
     nuisance, genome = _nuisance(chosen, chosen_by.action, most)
 
     variants, is_used = chosen.variants, chosen.variants["mr_keep"]
@@ -150,7 +151,8 @@ def _nuisance(chosen: Instruments, action: int, most: int) -> tuple[CauseNuisanc
 def _require_success(fit: Cause, chosen: Instruments) -> None:
     status = Status(int(fit.status))
     reasons = {
-        Status.TOO_FEW_SNPS: f"it needs {MIN_INSTRUMENTS} instruments with p below {P_THRESHOLD:g}",
+        Status.TOO_FEW_SNPS: f"it needs {MIN_INSTRUMENTS} instruments with p below {P_THRESHOLD:g}"
+        f", and {chosen.variants['mr_keep'].sum():,} were chosen in all",
         Status.TOO_MANY_SNPS: f"it takes {MAX_INSTRUMENTS:,} instruments at most; use --ld",
     }
     if fit.details.nuisance.status == Status.NOT_CONVERGED:

@@ -13,10 +13,17 @@ from mrjax.cli import files, shared
 from mrjax.cli.printing import Format, render
 from mrjax.cli.run import Out
 from mrjax.estimators.cause.cause import P_THRESHOLD
+from mrjax.estimators.cause.result import MEANING
 from mrjax.gwas.instruments import Rules
 from mrjax.report.saving import check_folder
 
 Shape = Annotated[float, typer.Option(help="A parameter of q's Beta prior.")]
+
+_TITLES = {
+    "comparisons": "Which model predicts best? A negative z favours the second.",
+    "posteriors": "Posteriors, with 95% credible intervals",
+    "sensitivity": "The first table under other priors on q",
+}
 
 
 def cause(
@@ -73,10 +80,12 @@ def cause(
     print(
         f"{files.account(study)}\nThe nuisance parameters come from {genome['used']:,} of "
         f"{genome['harmonised']:,} harmonised variants; the overlap is {genome['overlap']:.3f}.",
+        MEANING,
+        sep="\n",
         file=sys.stderr,
     )
     shared.print_results(study.results, form)
-    for name in ("comparisons", "posteriors", "sensitivity") if form is Format.TABLE else ():
-        print(f"\n{render(pd.DataFrame(study.record[name]), form)}")
+    for name, title in _TITLES.items() if form is Format.TABLE else ():
+        print(f"\n{title}\n{render(pd.DataFrame(study.record[name]), form)}")
     sys.stdout.flush()
     print(f"Report: {mr.save_cause_study(study, out)}", file=sys.stderr)

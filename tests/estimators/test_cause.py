@@ -6,12 +6,16 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from bed_reader import to_bed
 from scipy import special, stats
+from threadpoolctl import threadpool_info
 from typer.testing import CliRunner
 
 import mrjax as mr
 from mrjax.cli import shared
 from mrjax.cli.app import app
+from mrjax.estimators.cause.nuisance import COMPONENTS
+from mrjax.estimators.direction.decisions import is_causal
 from tests.helpers import DATA, arrays, member, padded
 
 RECORDS = json.loads((DATA / "cause.json").read_text())
@@ -46,6 +50,17 @@ def density(data, slopes):
     return total * sx * sy
 
 
+def even_grid(data, prior_sd, q_beta):
+    """Slopes, q, each SNP's density at those slopes, and the posterior of (q, θ, θ + η)."""
+    b, q = np.linspace(-1.4, 1.6, 201), (np.arange(30)[:, None, None] + 0.5) / 30
+    q, jacobian, f = q**2, q, density(data, b)
+    prior = stats.norm.pdf(b[:, None], 0, prior_sd) * stats.norm.pdf(b, b[:, None], prior_sd)
+    mass = prior * stats.beta.pdf(q, 1, q_beta) * jacobian
+    for own in f:
+        mass *= (1 - q) * own[:, None] + q * own
+    return b, q, f, mass / mass.sum()
+
+
 def limits(values, mass, level):
     """The equal-tailed interval of masses on an even grid."""
     scores = special.ndtri(np.clip(mass.cumsum(), 1e-12, 1 - 1e-12))
@@ -55,8 +70,10 @@ def limits(values, mass, level):
 @pytest.mark.parametrize("name", RECORDS)
 def test_posteriors_and_comparisons_agree_with_r_at_its_nuisance_parameters(name):
     record = RECORDS[name]
+    *mixture, overlap = record["nuisance"].values()
+    mixture = [np.pad(column, (0, COMPONENTS - len(column))) for column in mixture]
 
-    fit = mr.cause(genome(record), nuisance=mr.CauseNuisance(**record["nuisance"]))
+    fit = mr.cause(genome(record), nuisance=mr.CauseNuisance(*mixture, overlap))
 
     ours, theirs = fit.posteriors(), np.array(record["quantiles"])
     assert fit.n_snps == record["n_snps"]
@@ -80,13 +97,7 @@ def test_the_nuisance_parameters_are_those_of_r_in_any_units():
 @pytest.mark.parametrize(("slopes", "q_beta"), [([0.2], 10), ([0.1, 0.1, 0.6], 2)])
 def test_the_causal_model_agrees_with_a_fine_even_grid(slopes, q_beta):
     data, prior_sd = instruments(0, slopes), 0.3
-    b, q = np.linspace(-1.4, 1.6, 201), (np.arange(30)[:, None, None] + 0.5) / 30
-    q, jacobian, f = q**2, q, density(data, b)
-    prior = stats.norm.pdf(b[:, None], 0, prior_sd) * stats.norm.pdf(b, b[:, None], prior_sd)
-    mass = prior * stats.beta.pdf(q, 1, q_beta) * jacobian
-    for own in f:
-        mass *= (1 - q) * own[:, None] + q * own
-    mass /= mass.sum()
+    b, q, f, mass = even_grid(data, prior_sd, q_beta)
     left_out = (mass / ((1 - q) * own[:, None] + q * own) for own in f)
     elpd, shared = np.transpose(
         [(-np.log(w.sum()), (w * q).sum((0, 1)) @ own) for w, own in zip(left_out, f, strict=True)]
@@ -108,6 +119,31 @@ def test_the_causal_model_agrees_with_a_fine_even_grid(slopes, q_beta):
     np.testing.assert_allclose(model.shared[: len(f)], shared, atol=0.005)
     null = np.log(density(data, np.zeros(1))[:, 0])
     np.testing.assert_allclose(fit.details.null.elpd[: len(f)], null)
+
+
+def test_a_remote_light_mode_has_its_share_of_the_variance():
+    data = instruments(9, [0, 0, 0, 0.6, -0.5], snps=60)
+    b, _, _, mass = even_grid(data, 0.3, 10)
+    variance = np.cov((b - b[:, None]).ravel(), aweights=mass.sum(0).ravel(), bias=True)
+
+    eta = mr.cause(data, nuisance=KNOWN, prior_sd=0.3).details.causal.eta
+
+    assert np.ptp(np.array(eta.interval())) < 1.5 * eta.sd
+    np.testing.assert_allclose(eta.sd, np.sqrt(variance), rtol=0.005)
+
+
+def test_decisions_follow_the_comparison_of_models_and_displays_say_so():
+    fit = mr.cause(instruments(0, [0.2], snps=6), nuisance=KNOWN)
+    (row,) = fit.to_frame().itertuples()
+    level = row.p_value / 1.01
+    assert fit.ci(1 - level)[0] > 0
+
+    assert not is_causal(fit, "effect", level)
+    assert is_causal(fit, "effect", 1.01 * row.p_value)
+    np.testing.assert_allclose(stats.norm.cdf(row.elpd_z), row.p_value)
+    assert "credible interval" in repr(fit)
+    assert "one-sided ELPD p=" in repr(fit)
+    assert "assume the causal model" in fit._repr_html_()
 
 
 def test_units_allele_codings_and_order_change_only_what_they_should():
@@ -136,6 +172,13 @@ def test_a_batch_gives_each_members_own_fit_and_a_failure_stays_alone():
         np.testing.assert_allclose(found, expected, rtol=1e-6, atol=1e-9)
 
 
+def test_a_batch_of_genomes_runs_beside_one_blas_thread():
+    def threads(data):
+        return max(own["num_threads"] for own in threadpool_info() if own["user_api"] == "blas")
+
+    assert list(mr.batch(threads, mr.SummaryData(*np.ones((4, 2, 10_000))))) == [1, 1]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -157,14 +200,14 @@ def test_the_manuals_example_runs(capsys):
     assert "nan" not in capsys.readouterr().out.lower().split("delta_elpd")[1]
 
 
-def run_command(folder, bx, sx, by, sy):
+def run_command(folder, bx, sx, by, sy, options=("--independent",)):
     """The outcome's file has its rows reversed and its alleles swapped."""
     names = pd.DataFrame({"snp": [f"rs{row + 1}" for row in range(len(bx))]})
     exposure, outcome = folder / "x.csv", folder / "y.csv"
     names.assign(effect_allele="A", other_allele="G", beta=bx, se=sx).to_csv(exposure, index=False)
     swapped = names.assign(effect_allele="G", other_allele="A", beta=-by, se=sy)
     swapped[::-1].to_csv(outcome, index=False)
-    words = ["--exposure", exposure, "--outcome", outcome, "--out", folder / "out", "--independent"]
+    words = ["--exposure", exposure, "--outcome", outcome, "--out", folder / "out", *options]
     words += ["--exposure-name", "<b>LDL", "--format", "json"]
     return CliRunner().invoke(app, ["cause", *map(str, words)], catch_exceptions=False)
 
@@ -174,15 +217,31 @@ def no_cache(monkeypatch):
     monkeypatch.setattr(shared, "enable_cache", lambda: None)
 
 
+def panel_of_twins(prefix, snps):
+    """Rows 2k and 2k + 1 are in perfect LD, and others in none."""
+    rows = np.arange(snps)
+    counts = np.random.default_rng(0).integers(0, 3, (100, snps), "int8")[:, rows // 2]
+    properties = {"sid": [f"rs{row + 1}" for row in rows], "bp_position": rows + 1}
+    properties |= {"chromosome": ["1"] * snps, "allele_1": ["A"] * snps, "allele_2": ["G"] * snps}
+    to_bed(f"{prefix}.bed", counts, properties)
+    return prefix
+
+
 @pytest.mark.usefixtures("no_cache")
 def test_the_command_goes_from_two_files_to_the_answer_of_r(tmp_path):
-    with pytest.warns(mr.DataWarning, match="only 10,000 variants"):
-        done = run_command(tmp_path, *arrays(genome(FIRST)))
+    twice = np.repeat(arrays(genome(FIRST)), 2, axis=1)
+    options = ["--ld", panel_of_twins(tmp_path / "panel", twice.shape[1]), "--clump-r2", 0.5]
+    with pytest.warns(mr.DataWarning) as caught:
+        done = run_command(tmp_path, *twice, [*options, "--nuisance-snps", 10_000])
 
+    notes = " ".join(str(warning.message) for warning in caught)
+    assert "only 10,000 variants" in notes
+    assert "leaves correlated instruments" in notes
     (row,) = json.loads(done.stdout)
+    assert row["n_snps"] == FIRST["n_snps"]
     np.testing.assert_allclose(row["beta"], FIRST["quantiles"][2][1], atol=0.1 * row["se"])
     record = json.loads((tmp_path / "out" / "run.json").read_text("utf-8"))
-    sceptical, usual, trusting = (one["z"] for one in record["sensitivity"])
+    sceptical, usual, trusting = (one["elpd_z"] for one in record["sensitivity"])
     assert sceptical > usual > trusting
     np.testing.assert_allclose(usual, FIRST["z"][2], atol=0.2)
     used = pd.read_csv(tmp_path / "out" / "variants.csv").query("mr_keep")

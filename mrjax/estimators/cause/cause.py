@@ -93,7 +93,6 @@ def cause_sensitivity(
     fits = [cause(data, nuisance=nuisance, q_beta=q_beta, **options) for q_beta in q_betas]
     table = pd.concat([fit.to_frame() for fit in fits], ignore_index=True)
     table.insert(0, "q_beta", np.array(q_betas, float))
-    table.insert(6, "z", [float(fit.details.comparison.z[-1]) for fit in fits])
     return table
 
 

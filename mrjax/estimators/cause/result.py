@@ -18,6 +18,10 @@ from mrjax.estimators.cause.grid import Marginal
 from mrjax.estimators.cause.nuisance import CauseNuisance
 
 COMPARED = (("null", "sharing"), ("null", "causal"), ("sharing", "causal"))
+MEANING = (
+    "The estimate and its 95% credible interval assume the causal model. The one-sided p-value "
+    "tests whether that model predicts better than a shared factor alone."
+)
 
 
 class Model(NamedTuple):
@@ -76,6 +80,19 @@ class Cause(Estimate[CauseDetails]):
     def ci(self, level: Array | float = 0.95) -> tuple[Array, Array]:
         assert self.details.causal.theta is not None
         return self.details.causal.theta.interval(checked("level", Level, level))
+
+    def to_frame(self, level: float = 0.95) -> pd.DataFrame:
+        """The columns of `fit`, and before the p-value `elpd_z`, the statistic that it is from."""
+        table, z = super().to_frame(level), np.ravel(self.details.comparison.z[..., -1])
+        table.insert(list(table).index("p_value"), "elpd_z", z)
+        return table
+
+    def _caption(self) -> str:
+        return MEANING
+
+    def __repr__(self) -> str:
+        text = super().__repr__().replace("Estimate", "Cause", 1)
+        return text.replace(" CI ", " credible interval ").replace(" p=", " one-sided ELPD p=")
 
     def posteriors(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each parameter of the sharing and causal models."""

@@ -12,6 +12,7 @@ from jax import Array
 from mrjax.core.data import is_traced
 from mrjax.core.display import Tabular
 from mrjax.core.estimate import Estimate, Status
+from mrjax.estimators.cause.result import Cause
 
 Scale = Literal["effect", "correlation", "steiger"]
 
@@ -73,8 +74,10 @@ def is_causal(fit: Estimate[Any], scale: Scale, level: Array | float) -> Array:
     """The rules of Xue and Pan (2022): the 1 − level interval must exclude 0.
 
     For κ it must also lie inside (−1, 1), since a slope beyond ±1 is the inverse of an effect the
-    other way. For Steiger's difference it must lie above 0.
+    other way. For Steiger's difference it must lie above 0. CAUSE decides by its own test.
     """
+    if isinstance(fit, Cause):
+        return fit.p_value < level
     low, high = fit.ci(1 - level)
     excludes_zero = (low > 0) | ((high < 0) & (scale != "steiger"))
     return excludes_zero & ((jnp.maximum(-low, high) < 1) | (scale != "correlation"))
