@@ -9,6 +9,7 @@ import mrjax as mr
 from mrjax.analysis.bidirectional import DIRECTION_METHODS
 from mrjax.analysis.fit_bidirectional import DEFAULT_DIRECTION_METHODS
 from mrjax.cli import files, shared
+from mrjax.cli.pair import Pair, with_pair
 from mrjax.cli.printing import Format
 from mrjax.gwas.instruments import Rules
 from mrjax.report.saving import check_folder
@@ -16,6 +17,7 @@ from mrjax.report.saving import check_folder
 GwasFile = Annotated[Path | None, typer.Option(help="GWAS summary statistics, in place of TABLE.")]
 
 
+@with_pair
 def bidirectional(
     table: Annotated[
         Path | None, typer.Argument(help="A harmonised table of independent SNPs for either trait.")
@@ -36,16 +38,8 @@ def bidirectional(
     level: shared.LevelOption = 0.05,
     clump_r2: files.ClumpR2 = Rules.clump_r2,
     clump_kb: files.ClumpKb = Rules.clump_kb,
-    action: files.Action = Rules.action,
-    n: files.BothSizes = None,
-    n_exposure: files.ExposureSize = None,
-    n_outcome: files.OutcomeSize = None,
-    exposure_columns: files.Columns = None,
-    outcome_columns: files.Columns = None,
-    exposure_trait: files.Trait = None,
-    outcome_trait: files.Trait = None,
-    exposure_name: files.Name = None,
-    outcome_name: files.Name = None,
+    *,
+    pair: Pair,
     binary_exposure: files.Binary = None,
     binary_outcome: files.Binary = None,
     form: shared.FormatOption = Format.TABLE,
@@ -53,7 +47,6 @@ def bidirectional(
 ) -> None:
     """Ask which of two traits causes the other, or whether both do."""
     shared.enable_cache()
-    n_exposure, n_outcome = (n if size is None else size for size in (n_exposure, n_outcome))
     tests: dict[str, Any] = {"p_threshold": p_threshold, "screen": screen, "level": level}
     if table is not None:
         if exposure or outcome or out or ld:
@@ -61,7 +54,7 @@ def bidirectional(
                 "--exposure, --outcome, --ld and --out go with two GWAS files, not with a TABLE. "
                 "For a report on a table with alleles, give it as both --exposure and --outcome."
             )
-        frame = mr.read_harmonised(table)
+        frame, (n_exposure, n_outcome) = mr.read_harmonised(table), pair.sizes
         results = mr.fit_bidirectional(
             frame, methods, seed, n_exposure=n_exposure, n_outcome=n_outcome, **tests
         )
@@ -73,19 +66,16 @@ def bidirectional(
     if out is not None:
         check_folder(out)
     study = mr.bidirectional_study(
-        files.open_gwas("exposure", exposure, exposure_columns, n_exposure, exposure_trait),
-        files.open_gwas("outcome", outcome, outcome_columns, n_outcome, outcome_trait),
+        *pair.open(exposure, outcome),
         methods,
         seed,
         ld=ld,
         independent=independent,
         clump_r2=clump_r2,
         clump_kb=clump_kb,
-        action=action,
-        exposure_name=exposure_name,
-        outcome_name=outcome_name,
         binary_exposure=binary_exposure,
         binary_outcome=binary_outcome,
+        **pair.settings,
         **tests,
     )
     files.finish(study, out, form)

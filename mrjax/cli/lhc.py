@@ -9,14 +9,15 @@ import typer
 import mrjax as mr
 from mrjax.analysis.lhc_study import STEPS
 from mrjax.cli import files, shared
+from mrjax.cli.pair import Pair, with_pair
 from mrjax.cli.printing import Format, render
 from mrjax.estimators.lhc.fit import Confounder
 from mrjax.gwas.fates import Fate
-from mrjax.gwas.instruments import Rules
 from mrjax.report.lhc_saving import LHC_OUTPUTS
 from mrjax.report.saving import check_folder
 
 
+@with_pair
 def lhc(
     exposure: Annotated[Path, typer.Option(help="The first trait's whole GWAS.")],
     outcome: Annotated[Path, typer.Option(help="The second trait's whole GWAS.")],
@@ -41,31 +42,21 @@ def lhc(
     ] = None,
     confounder: Annotated[
         str, typer.Option(help=f"Its share of the SNPs: {', '.join(get_args(Confounder))}.")
-    ] = "auto",
+    ] = "estimated",
     starts: Annotated[int, typer.Option(help="Random starts of the search.")] = 50,
     blocks: Annotated[int, typer.Option(help="Blocks of the jackknife.")] = 200,
     z_range: Annotated[int, typer.Option(help="With LD: the largest z to use in full.")] = 32,
     level: shared.LevelOption = 0.05,
-    action: files.Action = Rules.action,
-    n: files.BothSizes = None,
-    exposure_n: files.ExposureSize = None,
-    outcome_n: files.OutcomeSize = None,
-    exposure_columns: files.Columns = None,
-    outcome_columns: files.Columns = None,
-    exposure_trait: files.Trait = None,
-    outcome_trait: files.Trait = None,
-    exposure_name: files.Name = None,
-    outcome_name: files.Name = None,
+    *,
+    pair: Pair,
     form: shared.FormatOption = Format.TABLE,
     seed: shared.SeedOption = 0,
 ) -> None:
     """Estimate both directions beside a heritable confounder, from two genome-wide GWAS files."""
     check_folder(out, outputs=LHC_OUTPUTS)
     shared.enable_cache()
-    exposure_n, outcome_n = (n if size is None else size for size in (exposure_n, outcome_n))
     study = mr.lhc_study(
-        files.open_gwas("exposure", exposure, exposure_columns, exposure_n, exposure_trait),
-        files.open_gwas("outcome", outcome, outcome_columns, outcome_n, outcome_trait),
+        *pair.open(exposure, outcome),
         rho=rho,
         ld_scores=ld_scores,
         ld=ld,
@@ -76,10 +67,8 @@ def lhc(
         blocks=blocks,
         z_range=z_range,
         level=level,
-        action=action,
         seed=seed,
-        exposure_name=exposure_name,
-        outcome_name=outcome_name,
+        **pair.settings,
     )
     counts = {Fate(fate).words: count for fate, count in study.record["not_harmonised"].items()}
     counts |= {STEPS.get(step, "Harmonised"): count for step, count in study.record["flow"].items()}

@@ -9,6 +9,7 @@ import mrjax as mr
 from mrjax.analysis.examples import DEMO_STUDY, EXAMPLES, example_files
 from mrjax.analysis.registry import DEFAULT_LD_METHODS, DEFAULT_METHODS
 from mrjax.cli import files, shared
+from mrjax.cli.pair import Pair, with_pair
 from mrjax.cli.printing import Format, render
 from mrjax.gwas.instruments import Rules
 from mrjax.report.saving import OUTPUTS, check_folder
@@ -16,6 +17,7 @@ from mrjax.report.saving import OUTPUTS, check_folder
 Out = Annotated[Path, typer.Option(help=f"The folder for {', '.join(OUTPUTS)}.", metavar="DIR")]
 
 
+@with_pair
 def run(
     exposure: Annotated[Path, typer.Option(help="The exposure's GWAS summary statistics.")],
     outcome: Annotated[Path, typer.Option(help="The outcome's GWAS summary statistics.")],
@@ -45,19 +47,11 @@ def run(
     clump_kb: files.ClumpKb = Rules.clump_kb,
     proxies: files.Proxies = Rules.proxies,
     proxy_r2: files.ProxyR2 = Rules.proxy_r2,
-    action: files.Action = Rules.action,
-    n: files.BothSizes = None,
-    exposure_n: files.ExposureSize = None,
-    outcome_n: files.OutcomeSize = None,
+    *,
+    pair: Pair,
     selection_n: files.Size = None,
-    exposure_columns: files.Columns = None,
-    outcome_columns: files.Columns = None,
     selection_columns: files.Columns = None,
-    exposure_trait: files.Trait = None,
-    outcome_trait: files.Trait = None,
     selection_trait: files.Trait = None,
-    exposure_name: files.Name = None,
-    outcome_name: files.Name = None,
     binary_outcome: files.Binary = None,
     form: shared.FormatOption = Format.TABLE,
     seed: shared.SeedOption = 0,
@@ -65,11 +59,9 @@ def run(
     """From two GWAS files to estimates, the fate of every variant, and a report."""
     check_folder(out)
     shared.enable_cache()
-    exposure_n, outcome_n = (n if size is None else size for size in (exposure_n, outcome_n))
     clumping: dict[str, Any] = {} if clump_r2 is None else {"clump_r2": clump_r2}
     study = mr.study(
-        files.open_gwas("exposure", exposure, exposure_columns, exposure_n, exposure_trait),
-        files.open_gwas("outcome", outcome, outcome_columns, outcome_n, outcome_trait),
+        *pair.open(exposure, outcome),
         methods,
         seed,
         selection=None
@@ -84,10 +76,8 @@ def run(
         clump_kb=clump_kb,
         proxies=proxies,
         proxy_r2=proxy_r2,
-        action=action,
-        exposure_name=exposure_name,
-        outcome_name=outcome_name,
         binary_outcome=binary_outcome,
+        **pair.settings,
         **clumping,
     )
     files.finish(study, out, form)
