@@ -34,6 +34,10 @@ STEPS = {
 }
 
 _HLA = "6", 28_500_000, 33_500_000
+_UNPLACED = (
+    "The GWAS give no positions, so the HLA region could not be left out, and the jackknife takes "
+    "the SNPs in the order of the LD's source, which must be that of the genome."
+)
 _RIVAL = 3.0  # the log-likelihood within which another optimum is about as good
 _MOST_WRAPPED = 1e-4  # the share of SNPs beyond `z_range` that passes without a note
 
@@ -54,7 +58,7 @@ def lhc_study(
     ld: PanelSource | None = None,
     independent: bool = False,
     panel_snps: float | None = None,
-    confounder: Confounder = "auto",
+    confounder: Confounder = "estimated",
     starts: int = 50,
     blocks: int = 200,
     z_range: int = 32,
@@ -92,15 +96,18 @@ def lhc_study(
 
     places = None if local is None else find_names(genome.variants["SNP"], local["SNP"])
     fates = _fates(genome, places)
-    is_used = np.asarray(fates == "used")
+    rows, notes = np.flatnonzero(fates == "used"), list(genome.notes)
+    if places is not None and genome.variants["pos"].isna().mean() > 0.5:
+        rows = rows[np.argsort(places[rows])]  # blocks must keep SNPs in LD together
+        notes.append(_UNPLACED)
     flow = {"candidates": len(fates)} | {
         step: n for step in STEPS if (n := int((fates == step).sum()))
     }
     try:
-        data, described = _data(genome, is_used), None
+        data, described = _data(genome, rows), None
         if local is not None and places is not None:
             panel_snps = panel_snps or local.attrs.get("panel_snps", PANEL_SNPS)
-            own = local.iloc[places[is_used]]
+            own = local.iloc[places[rows]]
             described = LocalLD(own["tagged"], own["sd"], own.get("weight"), panel_snps=panel_snps)
         fit = lhc_mr(data, local_ld=described, key=seed, **options)
     except InputError as error:
@@ -108,10 +115,10 @@ def lhc_study(
         raise InputError(f"{genome.account()}{lost} {error}") from None
 
     fit = jax.device_get(fit)
-    files, inputs = _inputs(genome, is_used, {"rho": rho, "ld_scores": ld_scores})
+    files, inputs = _inputs(genome, rows, {"rho": rho, "ld_scores": ld_scores})
     if panel is not None:
         files, inputs["ld"] = (*files, *panel.files), record.describe_panel(panel)
-    notes = [*genome.notes, *_notes(fit, options["z_range"])]
+    notes += _notes(fit, options["z_range"])
     warn_of(notes)
     names = name_traits(genome.sources, genome.facts, (exposure_name, outcome_name))
     account = {
@@ -148,19 +155,19 @@ def _fates(genome: GenomeWide, places: np.ndarray | None) -> "pd.Categorical[str
     return pd.Categorical.from_codes(codes, pd.Index(list(STEPS)))
 
 
-def _data(genome: GenomeWide, is_used: np.ndarray) -> SummaryData:
-    if not is_used.any():
+def _data(genome: GenomeWide, rows: np.ndarray) -> SummaryData:
+    if not len(rows):
         raise InputError("No variant is left. Check that the LD's source has the same rsIDs.")
     titles = [name.replace("_", ".") for name in EFFECTS]
     titles += ["samplesize.exposure", "samplesize.outcome"]
-    return SummaryData(*(genome.variants[title].to_numpy()[is_used] for title in titles))
+    return SummaryData(*(genome.variants[title].to_numpy()[rows] for title in titles))
 
 
 def _inputs(
-    genome: GenomeWide, is_used: np.ndarray, ld_files: dict[str, File | None]
+    genome: GenomeWide, rows: np.ndarray, ld_files: dict[str, File | None]
 ) -> tuple[tuple[Path, ...], dict[str, Any]]:
     given = {role: path for role, path in ld_files.items() if path is not None}
-    inputs = record.describe_sources(genome.sources, genome.facts, genome.variants[is_used])
+    inputs = record.describe_sources(genome.sources, genome.facts, genome.variants.iloc[rows])
     inputs |= {role: record.fingerprint(path) for role, path in given.items()}
     sources = *(gwas.source for gwas in genome.sources.values()), *given.values()
     return record.paths_among(sources), inputs
@@ -176,7 +183,8 @@ def _notes(fit: LhcFit, z_range: int) -> list[str]:
         others = rivals[(rivals[way] - float(estimate.beta)).abs() > 2 * float(estimate.se)]
         for other in others[others[way].abs() < 1].drop_duplicates("labels").to_dict("records"):
             reason = (
-                "The estimate assumes that the confounder is weaker than the trait's own SNPs."
+                "The estimate assumes that the confounder is weaker than the trait's own SNPs, "
+                "or far more polygenic."
                 if other["labels"] == "exchanged"
                 else "The interval does not allow for this other optimum."
             )

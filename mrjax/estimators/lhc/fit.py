@@ -26,7 +26,7 @@ from mrjax.estimators.lhc.reading import LEAST_EVIDENCE, Climbs, Reader, conclus
 from mrjax.estimators.lhc.results import LhcFit
 from mrjax.estimators.lhc.starts import draw_starts, first_steps, moments
 
-Confounder = Literal["auto", "estimated", "polygenic", "none"]
+Confounder = Literal["estimated", "polygenic", "none"]
 Starts = Annotated[int, Count(1, 2000)]
 Blocks = Annotated[int, Count(10, 5000)]
 ZRange = Annotated[int, Count(8, 256)]
@@ -43,7 +43,7 @@ def lhc_mr(
     data: SummaryData,
     *,
     local_ld: LocalLD | None = None,
-    confounder: Confounder = "auto",
+    confounder: Confounder = "estimated",
     starts: int = 50,
     blocks: int = 200,
     level: float = 0.05,
@@ -59,15 +59,14 @@ def lhc_mr(
     The SNPs are independent unless `local_ld` describes them, and must be in genome order for the
     jackknife over `blocks`. Effects are in standard deviations of the traits, and |θ| < 1.
 
-    U's share of the SNPs is "estimated", or "polygenic" (0.1), or there is "none"; "auto" is the
-    second with LD and the first without. If it is estimated, the data cannot tell U from the trait
-    that it moves more, and U is taken to be the weaker of the two. With LD, z-scores count modulo
-    2 `z_range`. Stacked data are batched. Derivatives hold the standard errors fixed.
+    U's share of the SNPs is "estimated", or "polygenic" (0.1), or there is "none". If it is
+    estimated, the data cannot tell U from the trait that it moves more, and U is taken to be the
+    weaker or far more polygenic of the two. With LD, z-scores count modulo 2 `z_range`. Stacked
+    data are batched. Derivatives hold the standard errors fixed.
     """
     description = _admit(data, local_ld, "lhc_mr")
     require_genome_wide(data, "LHC-MR")
-    if checked("confounder", Confounder, confounder) == "auto":
-        confounder = "estimated" if local_ld is None else "polygenic"
+    confounder = checked("confounder", Confounder, confounder)
     starts, blocks = checked("starts", Starts, starts), checked("blocks", Blocks, blocks)
     level, z_range = checked("level", Level, level), checked("z_range", ZRange, z_range)
     if len(data.shape) > 1:
@@ -187,12 +186,13 @@ def _fit(
         for summary, table in zip(summaries, tables, strict=True)
     )
 
-    reader = Reader(found.signal, units, ~free[model.CONFOUNDER_SHARE])
+    reader = Reader(found.signal, units, found.tagged, ~free[model.CONFOUNDER_SHARE])
     origins = draw_starts(jax.random.wrap_key_data(key), starts, found, free)
     steps = free * first_steps(weights.sum())
     summits, counts, basis = maximum.search(rough, fine, origins, steps, reader.effects)
     top = jax.tree.map(itemgetter(0), summits)
-    evidence = maximum.evidence(fine, top, reader.owners(top.x), found.ld_score)
+    polygenic = independent.EVERY_SNP if ld is None else model.POLYGENIC_SHARE
+    evidence = maximum.evidence(fine, top, reader.owners(top.x), polygenic)
     is_heritable = (evidence > LEAST_EVIDENCE).any()
     refits = maximum.jackknife(fine, included, top.x, basis, blocks, is_heritable)
     best = maximum.with_derivatives(top.x, fine, tables[1], free)

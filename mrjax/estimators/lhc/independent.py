@@ -18,6 +18,8 @@ from jax import Array
 
 from mrjax.estimators.lhc.model import Components
 
+EVERY_SNP = 1 - 1e-12  # the share at which a component is mere noise
+
 _SUBSETS = np.array(list(itertools.product([0.0, 1.0], repeat=3)))
 _FEWEST_CELLS, _MOST_CELLS = 256, 16_384
 # Cells are even in asinh(z/4), out to |z| = 490: 10 each way fit `_FEWEST_CELLS` whatever the data.

@@ -110,17 +110,17 @@ def jackknife(
     return refits
 
 
-def evidence(likelihood: Likelihood, best: Summit, groups: Array, mean_ld_score: Array) -> Array:
-    """The log-likelihood that is lost if each group of components becomes noise of its variance."""
-    shares, sizes, noise = from_coordinates(best.x, likelihood.signal)
+def evidence(likelihood: Likelihood, best: Summit, groups: Array, polygenic: float) -> Array:
+    """The log-likelihood that is lost if each group of components gets the `polygenic` share.
 
-    def as_noise(group: Array) -> Array:
-        removed = sizes * group[:, None]
-        return likelihood.of(
-            Components(shares, sizes - removed, noise + mean_ld_score * removed.T @ removed)
-        )
+    Such components are about normal, so the data show only the sum of their covariances.
+    """
+    model = from_coordinates(best.x, likelihood.signal)
 
-    return jnp.asarray(best.value - jax.lax.map(as_noise, groups))
+    def spread_out(group: Array) -> Array:
+        return likelihood.of(model._replace(shares=jnp.maximum(model.shares, group * polygenic)))
+
+    return jnp.asarray(best.value - jax.lax.map(spread_out, groups))
 
 
 @jax.custom_jvp

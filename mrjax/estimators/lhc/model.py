@@ -14,6 +14,8 @@ from jax import Array
 
 N_COORDINATES = 12
 CONFOUNDER_SHARE, CONFOUNDER_SIZE = 2, [7, 8]  # among the coordinates
+POLYGENIC_SHARE = 0.1
+MANY_TAGS = 3.0  # a component is nearly normal if a SNP tags more of its causal variants
 _LOG_SHARES = math.log(1e-6), math.log(0.2)
 _LEAST_INTERCEPT = 0.25  # tied z-scores would let the likelihood grow without bound below it
 

@@ -28,13 +28,17 @@ class Reader(NamedTuple):
 
     signal: Array
     units: Array
+    tagged: Array  # the mean number of variants that a SNP tags
     is_labelled: Array
 
     def sizes(self, x: Array) -> Array:
         return model.from_coordinates(x, self.signal).sizes * self.units[None]
 
     def labels(self, x: Array) -> Array:
-        return model.label(self.sizes(x), self.is_labelled)
+        """A nearly normal component's claim to be a trait's own falls with its share."""
+        tags = self.tagged * model.from_coordinates(x, self.signal).shares
+        claims = self.sizes(x) * jax.lax.rsqrt(jnp.maximum(tags / model.MANY_TAGS, 1))[:, None]
+        return model.label(claims, self.is_labelled)
 
     def effects(self, x: Array) -> Array:
         (xx, xy), (yx, yy), _ = self.sizes(x)[self.labels(x)]

@@ -8,13 +8,17 @@ import numpy as np
 from jax import Array
 
 from mrjax.core.sandwich import invert
-from mrjax.estimators.lhc.model import CONFOUNDER_SHARE, noise_coordinates, share_coordinate
-
-POLYGENIC_SHARE = 0.1
+from mrjax.estimators.lhc.model import (
+    CONFOUNDER_SHARE,
+    MANY_TAGS,
+    POLYGENIC_SHARE,
+    noise_coordinates,
+    share_coordinate,
+)
 
 _LEAST_EXCESS = 0.01
 _ONE_TRAIT = 0.999  # the correlation of all the z-scores
-_MOST_CAUSAL_TAGS, _SPAN = 3.0, 300.0  # the starts' shares span this ratio, below both limits
+_SPAN = 300.0  # the ratio of the starts' highest share to their lowest
 # The ranges of the sizes of X and Y, and of U's length, in units of each trait's signal.
 _LOWEST, _HIGHEST = np.array([[0.5, -0.5, -0.5, 0.5, 0.05]]), np.array([[1, 0.5, 0.5, 1, 0.6]])
 
@@ -24,7 +28,6 @@ class Moments(NamedTuple):
     correlation: Array  # NaN if the two GWAS are all but the same
     signal: Array  # the root of each trait's mean z² beyond its noise, for an LD score of 1
     tagged: Array  # the mean number of variants that a SNP tags
-    ld_score: Array  # its mean
 
 
 def moments(
@@ -47,13 +50,13 @@ def moments(
     variances = jnp.minimum(jnp.diag(bulk), (1 + jnp.diag(bulk)) / 2)
     excess = jnp.maximum(jnp.diag(total) - variances, _LEAST_EXCESS)
     ld_score, mean_tagged = (weights * tagged * variance).sum(), (weights * tagged).sum()
-    return Moments(variances, correlation, jnp.sqrt(excess / ld_score), mean_tagged, ld_score)
+    return Moments(variances, correlation, jnp.sqrt(excess / ld_score), mean_tagged)
 
 
 def draw_starts(key: Array, count: int, found: Moments, free: Array) -> Array:
     """(count, coordinates), at random where they are `free`; U's directions are evenly spread."""
     draws = jax.random.uniform(key, (count, 8))
-    highest = jnp.minimum(_MOST_CAUSAL_TAGS / found.tagged, POLYGENIC_SHARE)
+    highest = jnp.minimum(MANY_TAGS / found.tagged, POLYGENIC_SHARE)
     shares = jnp.maximum(highest * _SPAN ** -draws[:, :3], 3e-6)
     direct, length = jnp.split(_LOWEST + (_HIGHEST - _LOWEST) * draws[:, 3:], [4], axis=1)
     angles = np.pi * ((np.arange(count) + 0.75) / count - 0.5)

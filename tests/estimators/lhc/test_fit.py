@@ -25,7 +25,19 @@ from tests.estimators.lhc.genome import (
     write_gwas,
 )
 
+LINKED_SNPS, USED_SNPS = 45_000, 39_949
+
 quick = partial(mr.lhc_mr, **QUICK)
+
+
+def linked(data, ld):
+    return mr.lhc_mr(data, local_ld=ld, starts=4, blocks=20, z_range=16)
+
+
+def linked_genome(**changes):
+    """As many SNPs as the command uses, so that one program serves every fit with LD."""
+    tagged, sd = (column[:USED_SNPS] for column in draw_ld(LINKED_SNPS))
+    return as_read(draw_genome(tagged, sd, TRUTH._replace(**changes))), mr.LocalLD(tagged, sd)
 
 
 @pytest.fixture
@@ -175,29 +187,62 @@ def test_the_command_gives_the_python_fit_and_says_what_else_fits(command, tmp_p
     assert f"{fitted().forward.beta:.3f}" in page
 
 
-def test_every_parameter_is_recovered_from_lhcmrs_ld_files(command, tmp_path):
-    tagged, sd = draw_ld(45_000)
-    data = as_read(draw_genome(tagged, sd))
-    data = data.replace(n_outcome=np.where(np.arange(45_000) < 30, 1000, data.n_outcome))
-    rho = pd.DataFrame({"rs": names(45_000), "piK": tagged / 5000, "sigK": sd, "m_local": 5000})
-    rho[:-20].sample(frac=1, random_state=0).to_csv(tmp_path / "rho.csv.gz", index=False)
-    weights = pd.DataFrame({"SNP": names(45_000), "weight": 1 / (tagged * sd**2)})
-    weights.to_csv(tmp_path / "scores.txt", sep=" ", index=False)
-    words = "--rho", tmp_path / "rho.csv.gz", "--ld-scores", tmp_path / "scores.txt"
+def write_rho(folder, rows=slice(None)):
+    tagged, sd = draw_ld(LINKED_SNPS)
+    rho = {"rs": names(LINKED_SNPS), "piK": tagged / 5000, "sigK": sd, "m_local": 5000}
+    pd.DataFrame(rho).iloc[rows].to_csv(folder / "rho.csv", index=False)
+    return "--rho", folder / "rho.csv", "--starts", 4, "--blocks", 20, "--z-range", 16
 
-    command(*write_gwas(tmp_path, data, 6), *words, "--starts", 4, "--blocks", 50, "--z-range", 16)
+
+def test_every_parameter_is_recovered_from_lhcmrs_ld_files(command, tmp_path):
+    tagged, sd = draw_ld(LINKED_SNPS)
+    data = as_read(draw_genome(tagged, sd))
+    data = data.replace(n_outcome=np.where(np.arange(LINKED_SNPS) < 30, 1000, data.n_outcome))
+    words = write_rho(tmp_path, np.random.default_rng(0).permutation(LINKED_SNPS - 20))
+    weights = pd.DataFrame({"SNP": names(LINKED_SNPS), "weight": 1 / (tagged * sd**2)})
+    weights.to_csv(tmp_path / "scores.txt.gz", sep=" ", index=False)
+    words += "--ld-scores", tmp_path / "scores.txt.gz", "--confounder", "polygenic"
+
+    command(*write_gwas(tmp_path, data, 6), *words)
 
     table = pd.read_csv(tmp_path / "out/parameters.csv")
     assert (abs(table["estimate"] - np.array(TRUTH)) < 3 * table["se"] + 1e-12).all()
     assert (table["se"][:2] < 0.05).all()
-    flow = {
-        "candidates": 45_000,
-        "no_local_ld": 20,
-        "hla": 5001,
-        "small_sample": 30,
-        "used": 39_949,
-    }
-    assert json.loads((tmp_path / "out/run.json").read_text("utf-8"))["flow"] == flow
+    flow = {"no_local_ld": 20, "hla": 5001, "small_sample": 30, "used": USED_SNPS}
+    record = json.loads((tmp_path / "out/run.json").read_text("utf-8"))
+    assert record["flow"] == {"candidates": LINKED_SNPS} | flow
+
+
+def test_gwas_without_positions_are_jackknifed_in_the_order_of_the_ld_file(command, tmp_path):
+    data, ld = linked_genome()
+    words = *write_gwas(tmp_path, data), *write_rho(tmp_path), "--format", "json"
+    for path in (tmp_path / "x.csv", tmp_path / "y.csv"):
+        pd.read_csv(path).drop(columns=["CHR", "BP"]).sort_values("beta").to_csv(path, index=False)
+
+    with pytest.warns(mr.DataWarning) as notes:
+        printed = json.loads(command(*words).stdout)
+
+    assert any("HLA region could not be left out" in str(note.message) for note in notes)
+    np.testing.assert_allclose([row["se"] for row in printed], errors(linked(data, ld)), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [{"confounder_share": 2e-4}, {"confounder_on_exposure": 0.6, "confounder_on_outcome": 0.4}],
+    ids=["sparse", "polygenic and stronger than the exposure"],
+)
+def test_with_ld_a_confounder_is_not_taken_for_an_effect(changes):
+    fit = linked(*linked_genome(forward=0.0, reverse=0.0, **changes))
+
+    assert (abs(effects(fit)) < 3 * errors(fit)).all()
+    assert (errors(fit) < 0.06).all()
+
+
+def test_with_ld_a_polygenic_confounder_is_not_taken_for_a_trait_with_no_snps():
+    fit = linked(*linked_genome(reverse=0.0, outcome_heritability=0.0, confounder_on_outcome=0.5))
+
+    assert abs(fit.forward.beta - 0.3) < 3 * fit.forward.se
+    assert fit.reverse.status == mr.Status.NOT_IDENTIFIED
 
 
 def test_the_command_refuses_unknown_ld_and_a_list_of_instruments(command, tmp_path):
