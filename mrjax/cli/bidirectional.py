@@ -54,7 +54,8 @@ def bidirectional(
                 "--exposure, --outcome, --ld and --out go with two GWAS files, not with a TABLE. "
                 "For a report on a table with alleles, give it as both --exposure and --outcome."
             )
-        frame, (n_exposure, n_outcome) = mr.read_harmonised(table), pair.sizes
+        frame = mr.read_harmonised(table)
+        n_exposure, n_outcome = pair.size("exposure"), pair.size("outcome")
         results = mr.fit_bidirectional(
             frame, methods, seed, n_exposure=n_exposure, n_outcome=n_outcome, **tests
         )
@@ -66,7 +67,8 @@ def bidirectional(
     if out is not None:
         check_folder(out)
     study = mr.bidirectional_study(
-        *pair.open(exposure, outcome),
+        pair.open("exposure", exposure),
+        pair.open("outcome", outcome),
         methods,
         seed,
         ld=ld,

@@ -56,7 +56,8 @@ def lhc(
     check_folder(out, outputs=LHC_OUTPUTS)
     shared.enable_cache()
     study = mr.lhc_study(
-        *pair.open(exposure, outcome),
+        pair.open("exposure", exposure),
+        pair.open("outcome", outcome),
         rho=rho,
         ld_scores=ld_scores,
         ld=ld,

@@ -27,21 +27,18 @@ class Pair:
     exposure_name: files.Name = None
     outcome_name: files.Name = None
 
-    @property
-    def sizes(self) -> list[float | None]:
-        return [self.n if size is None else size for size in (self.exposure_n, self.outcome_n)]
+    def size(self, role: str) -> float | None:
+        own: float | None = getattr(self, f"{role}_n")
+        return self.n if own is None else own
 
     @property
     def settings(self) -> dict[str, Any]:
         """The keywords that every study of two traits takes."""
         return {name: getattr(self, name) for name in ("action", "exposure_name", "outcome_name")}
 
-    def open(self, exposure: Path, outcome: Path) -> tuple[mr.Gwas, mr.Gwas]:
-        nx, ny = self.sizes
-        return (
-            files.open_gwas("exposure", exposure, self.exposure_columns, nx, self.exposure_trait),
-            files.open_gwas("outcome", outcome, self.outcome_columns, ny, self.outcome_trait),
-        )
+    def open(self, role: str, path: Path) -> mr.Gwas:
+        columns, trait = (getattr(self, f"{role}_{name}") for name in ("columns", "trait"))
+        return files.open_gwas(role, path, columns, self.size(role), trait)
 
 
 def with_pair(command: Callable[..., None]) -> Callable[..., None]:

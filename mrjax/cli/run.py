@@ -61,7 +61,8 @@ def run(
     shared.enable_cache()
     clumping: dict[str, Any] = {} if clump_r2 is None else {"clump_r2": clump_r2}
     study = mr.study(
-        *pair.open(exposure, outcome),
+        pair.open("exposure", exposure),
+        pair.open("outcome", outcome),
         methods,
         seed,
         selection=None
