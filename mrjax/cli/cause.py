@@ -10,6 +10,7 @@ import typer
 import mrjax as mr
 from mrjax.analysis.cause_study import CLUMP_R2, NUISANCE_SNPS
 from mrjax.cli import files, shared
+from mrjax.cli.pair import Pair, with_pair
 from mrjax.cli.printing import Format, render
 from mrjax.cli.run import Out
 from mrjax.estimators.cause.cause import P_THRESHOLD
@@ -26,6 +27,7 @@ _TITLES = {
 }
 
 
+@with_pair
 def cause(
     exposure: Annotated[Path, typer.Option(help="The exposure's whole GWAS.")],
     outcome: Annotated[Path, typer.Option(help="The outcome's whole GWAS.")],
@@ -44,37 +46,26 @@ def cause(
     ] = NUISANCE_SNPS,
     clump_r2: files.ClumpR2 = CLUMP_R2,
     clump_kb: files.ClumpKb = Rules.clump_kb,
-    action: files.Action = Rules.action,
-    n: files.BothSizes = None,
-    exposure_n: files.ExposureSize = None,
-    outcome_n: files.OutcomeSize = None,
-    exposure_columns: files.Columns = None,
-    outcome_columns: files.Columns = None,
-    exposure_trait: files.Trait = None,
-    outcome_trait: files.Trait = None,
-    exposure_name: files.Name = None,
-    outcome_name: files.Name = None,
+    *,
+    pair: Pair,
     form: shared.FormatOption = Format.TABLE,
 ) -> None:
     """Tell a causal effect from a shared heritable factor, from two genome-wide GWAS files."""
     check_folder(out)
     shared.enable_cache()
-    exposure_n, outcome_n = (n if size is None else size for size in (exposure_n, outcome_n))
     study = mr.cause_study(
-        files.open_gwas("exposure", exposure, exposure_columns, exposure_n, exposure_trait),
-        files.open_gwas("outcome", outcome, outcome_columns, outcome_n, outcome_trait),
+        pair.open("exposure", exposure),
+        pair.open("outcome", outcome),
         ld=ld,
         nuisance_snps=nuisance_snps,
         q_alpha=q_alpha,
         q_beta=q_beta,
         prior_sd=prior_sd,
-        exposure_name=exposure_name,
-        outcome_name=outcome_name,
         independent=independent,
         p_threshold=p_threshold,
         clump_r2=clump_r2,
         clump_kb=clump_kb,
-        action=action,
+        **pair.settings,
     )
     genome = study.record["genome"]
     print(
