@@ -34,10 +34,10 @@ def cell(name: str, setting: dict[str, float], replicates: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="50 replicates instead of 1,000")
+    parser.add_argument("--quick", action="store_true", help="50 replicates instead of 500")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=METHODS)
     arguments = parser.parse_args()
-    replicates = 50 if arguments.quick else 1000
+    replicates = 50 if arguments.quick else 500
     print(f"Bias, coverage (%) and type I error (%) in {replicates:,} replicates")
     print_header("Method", *SETTINGS)
     for name in arguments.methods:

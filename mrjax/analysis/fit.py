@@ -28,7 +28,7 @@ from mrjax.core.data import SummaryData, pad, standard_size
 from mrjax.core.estimate import NUMBERS, Status
 from mrjax.core.frames import row_labels
 from mrjax.core.ld import conditioning, contradiction
-from mrjax.core.options import Count, checked, takes_key
+from mrjax.core.options import Count, checked, takes_key, unwrap
 from mrjax.core.resampling import as_key
 from mrjax.gwas.fates import DataWarning
 
@@ -86,7 +86,7 @@ def fit(
     )
     _report_exclusions(table, data, frame_or_data)
     if "ld" in compact:
-        _report_conditioning(table, compact)
+        _report_conditioning(table, [method for _, method in chosen], compact)
         _report_signs(data, frame_or_data)
     return table
 
@@ -168,9 +168,12 @@ def in_standard_size(data: SummaryData) -> dict[str, Any]:
     return pad(host, rows if is_large else standard_size(max(rows, 64)))
 
 
-def _report_conditioning(table: pd.DataFrame, fields: dict[str, Any]) -> None:
+def _report_conditioning(
+    table: pd.DataFrame, methods: list[Estimator], fields: dict[str, Any]
+) -> None:
     """Name the estimates that invert the whole of an LD matrix that is nearly singular."""
-    inverts = table["method"].astype(str).str.match(r"(ivw|egger|ld_likelihood)\b")
+    inverting = [LD_METHODS[name] for name in ("ivw", "egger", "ld_likelihood")]
+    inverts = np.array([unwrap(method, {})[0] in inverting for method in methods])
     affected, rows = table["method"][inverts & (table["status"] == "ok")], fields["mask"].sum()
     if len(affected) and (ratio := conditioning(fields["ld"][:rows, :rows])) > _ILL_CONDITIONED:
         warnings.warn(

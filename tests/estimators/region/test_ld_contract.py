@@ -168,8 +168,8 @@ def test_a_simulation_study_gives_the_methods_the_ld_of_the_selected_snps():
 
 def test_fit_warns_of_a_nearly_singular_matrix():
     signs = np.sign(EFFECTS[0])
-    with pytest.warns(mr.DataWarning, match="nearly singular.*decide ivw"):
-        mr.fit(TABLE, "ivw", ld=0.999 * np.outer(signs, signs) + 0.001 * np.eye(20))
+    with pytest.warns(mr.DataWarning, match="nearly singular.*decide mine"):
+        mr.fit(TABLE, {"mine": "ivw"}, ld=0.999 * np.outer(signs, signs) + 0.001 * np.eye(20))
 
 
 @pytest.mark.parametrize(
