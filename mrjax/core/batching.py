@@ -1,7 +1,6 @@
 """Running one estimator over many data sets."""
 
 import functools
-import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -98,7 +97,7 @@ def spread(
     members = (data, own_options)
 
     if is_traced((members, traced)):
-        even = math.ceil(count / math.ceil(count / chunk_size))
+        even = divide_up(count, divide_up(count, chunk_size))
         chunked = _map_chunks(members, traced, estimator, static, even)
         return cast(Result, chunked)
 
