@@ -19,6 +19,7 @@ notebooks: .venv/installed-dev
 
 docs: .venv/installed
 	$(BIN)/python docs/build_reference.py
+	cd docs/figures && sed -n '/^```python/,/^```$$/{/```/!p;}' ../plots.md | ../../$(BIN)/python
 
 benchmark: .venv/installed
 	$(BIN)/python -m experiments.benchmarks $(ARGS)

@@ -109,6 +109,7 @@ from mrjax.report.cause_saving import save_cause_study
 from mrjax.report.lhc_saving import save_lhc_study
 from mrjax.report.mv_saving import save_mv_study
 from mrjax.report.saving import save_study
+from mrjax.report.table_study import table_study
 
 __all__ = [
     "LD_METHODS",
@@ -269,6 +270,7 @@ __all__ = [
     "strength",
     "strength_strata",
     "study",
+    "table_study",
     "to_correlations",
     "tsls",
     "two_sample_gmm",

@@ -3,59 +3,60 @@
 import gc
 import sys
 import warnings
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import mrjax as mr
-from mrjax.analysis.registry import DEFAULT_METHODS
+from mrjax.analysis.record import versions
 from mrjax.cli import shared
 from mrjax.cli.bidirectional import bidirectional
 from mrjax.cli.cause import cause
+from mrjax.cli.fit import fit
 from mrjax.cli.lhc import lhc
 from mrjax.cli.multivariable import multivariable
-from mrjax.cli.printing import Format
 from mrjax.cli.run import demo, run
-from mrjax.cli.scan import ScanCommand, scan
+from mrjax.cli.scan import scan
 from mrjax.cli.simulate import simulate
 
+_GWAS = "--exposure bmi.tsv.gz --outcome chd.txt.gz --ld panels/EUR"
+_EXAMPLES = {
+    demo: "",
+    run: f"{_GWAS} --out bmi_chd",
+    fit: "harmonised.csv --methods ivw,egger,presso --out report",
+    bidirectional: f"{_GWAS} --out both_ways",
+    multivariable: "--exposures ldl.gz hdl.gz --outcome chd.gz --ld panels/EUR --out lipids",
+    scan: "--exposures proteins/*.gz --outcomes diseases/*.gz --ld panels/EUR --out scan",
+    cause: f"{_GWAS} --out cause",
+    lhc: f"{_GWAS} --out lhc",
+    simulate: "weak --methods ivw,divw --set effect=0,0.3",
+}
+
 app = typer.Typer(
-    help="Mendelian randomization on GWAS summary statistics.",
+    help="Mendelian randomization on GWAS summary statistics. To start, try: mrjax demo",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
 )
-app.command()(demo)
-app.command()(run)
+for command, words in _EXAMPLES.items():
+    example = f"Example: mrjax {command.__name__} {words}"
+    app.command(cls=shared.ManyFilesCommand, epilog=example)(command)
 
 
-@app.command()
-def fit(
-    table: Annotated[
-        Path,
-        typer.Argument(help="Columns beta.exposure, se.exposure, beta.outcome and se.outcome."),
-    ],
-    methods: Annotated[
-        str, typer.Option(help=f"Comma-separated, from: {', '.join(mr.METHODS)}.")
-    ] = ",".join(DEFAULT_METHODS),
-    n: Annotated[
-        float | None, typer.Option("--n", help="Sample size for cML, in place of the table's.")
-    ] = None,
-    form: shared.FormatOption = Format.TABLE,
-    seed: shared.SeedOption = 0,
+def _print_versions(is_asked: bool) -> None:
+    if is_asked:
+        print(*(f"{name} {version}" for name, version in versions().items()), sep="\n")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_versions, help="Show the versions in use.")
+    ] = False,
 ) -> None:
-    """Estimate the causal effect from a harmonised table of independent SNPs."""
-    shared.enable_cache()
-    shared.print_results(mr.fit(mr.read_harmonised(table), methods, seed, n=n), form)
-
-
-app.command()(bidirectional)
-app.command()(cause)
-app.command()(lhc)
-app.command()(multivariable)
-app.command()(simulate)
-app.command(cls=ScanCommand)(scan)
+    """Declares the options that come before a command."""
 
 
 def main() -> None:
@@ -64,7 +65,7 @@ def main() -> None:
     gc.set_threshold(500_000)
     warnings.showwarning = shared.warn
     try:
-        app()
+        app(prog_name="mrjax")
     except mr.InputError as error:
         sys.exit(f"error: {error}")
     finally:

@@ -1,6 +1,5 @@
 """`mrjax cause`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +11,6 @@ from mrjax.analysis.cause_study import CLUMP_R2, NUISANCE_SNPS
 from mrjax.cli import files, shared
 from mrjax.cli.pair import Pair, with_pair
 from mrjax.cli.printing import Format, render
-from mrjax.cli.run import Out
 from mrjax.estimators.cause.cause import P_THRESHOLD
 from mrjax.estimators.cause.result import MEANING
 from mrjax.gwas.instruments import Rules
@@ -31,7 +29,7 @@ _TITLES = {
 def cause(
     exposure: Annotated[Path, typer.Option(help="The exposure's whole GWAS.")],
     outcome: Annotated[Path, typer.Option(help="The outcome's whole GWAS.")],
-    out: Out,
+    out: files.Out,
     ld: files.Ld = None,
     independent: files.Independent = False,
     p_threshold: shared.ThresholdOption = P_THRESHOLD,
@@ -68,15 +66,13 @@ def cause(
         **pair.settings,
     )
     genome = study.record["genome"]
-    print(
-        f"{files.account(study)}\nThe nuisance parameters come from {genome['used']:,} of "
-        f"{genome['harmonised']:,} harmonised variants; the overlap is {genome['overlap']:.3f}.",
+    shared.tell(
+        files.account(study),
+        f"The nuisance parameters come from {genome['used']:,} of {genome['harmonised']:,} "
+        f"harmonised variants; the overlap is {genome['overlap']:.3f}.",
         MEANING,
-        sep="\n",
-        file=sys.stderr,
     )
     shared.print_results(study.results, form)
     for name, title in _TITLES.items() if form is Format.TABLE else ():
         print(f"\n{title}\n{render(pd.DataFrame(study.record[name]), form)}")
-    sys.stdout.flush()
-    print(f"Report: {mr.save_cause_study(study, out)}", file=sys.stderr)
+    shared.tell(f"Report: {mr.save_cause_study(study, out)}")

@@ -1,6 +1,5 @@
 """The options and steps of the commands that start from GWAS files."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,16 +10,22 @@ from mrjax.cli import shared
 from mrjax.cli.printing import Format
 from mrjax.gwas import clumping, region
 from mrjax.gwas.fates import Fate
+from mrjax.report.saving import OUTPUTS
 
 _READING = "Reading the files"
 _CHOOSING = "Choosing instruments"
 _REPORT = "The report"
 
+Out = Annotated[Path, typer.Option(help=f"The folder for {', '.join(OUTPUTS)}.", metavar="DIR")]
+OptionalOut = Annotated[
+    Path | None,
+    typer.Option(help="Also write an HTML report and its tables to this folder.", metavar="DIR"),
+]
 Columns = Annotated[
     str | None,
     typer.Option(
-        help="Columns that are not recognised, as in effect_allele=A2,other_allele=A1.",
-        metavar="FIELD=COLUMN,...",
+        help="Columns that are not recognised, as in beta=EFF,se=ERR.",
+        metavar="FIELD=COL,...",
         rich_help_panel=_READING,
     ),
 ]
@@ -41,10 +46,14 @@ BothSizes = Annotated[
 ]
 Ld = Annotated[
     Path | None,
-    typer.Option(help="A PLINK panel, PREFIX.bed/.bim/.fam, to clump with.", metavar="PREFIX"),
+    typer.Option(
+        help="A PLINK panel, PREFIX.bed/.bim/.fam, to clump with. Without one, variants are pruned "
+        "by distance.",
+        metavar="PREFIX",
+    ),
 ]
 Independent = Annotated[
-    bool, typer.Option("--independent", help="The variants are already clumped: keep them all.")
+    bool, typer.Option("--independent", help="The variants are already clumped: do not thin them.")
 ]
 _CLUMPED = "Variants with this r² or more are clumped."
 ClumpR2 = Annotated[float, typer.Option(help=_CLUMPED, rich_help_panel=_CHOOSING)]
@@ -57,7 +66,8 @@ RunClumpR2 = Annotated[
     ),
 ]
 ClumpKb = Annotated[
-    float, typer.Option(help="The window for clumping or pruning.", rich_help_panel=_CHOOSING)
+    float,
+    typer.Option(help="The clumping or pruning window, in kb.", rich_help_panel=_CHOOSING),
 ]
 Proxies = Annotated[
     bool,
@@ -74,7 +84,7 @@ Action = Annotated[
 Name = Annotated[str | None, typer.Option(help="The trait's name.", rich_help_panel=_REPORT)]
 Binary = Annotated[
     bool | None,
-    typer.Option(help="Whether the trait's effects are log odds ratios.", rich_help_panel=_REPORT),
+    typer.Option(help="Its effects are log odds, so report odds ratios.", rich_help_panel=_REPORT),
 ]
 
 
@@ -107,6 +117,9 @@ def how_read(inputs: dict[str, Any]) -> list[str]:
 def account(study: mr.Study | mr.MultiStudy) -> str:
     """How each file was read, and what became of the candidates."""
     lines = how_read(study.record["inputs"])
+    if weak := (study.variants["fate"] == Fate.NOT_SIGNIFICANT).sum():
+        threshold = study.record["settings"]["p_threshold"]
+        lines.append(f"{weak:>9,}  {Fate.NOT_SIGNIFICANT.words} (--p-threshold {threshold:g})")
     for step, count in study.record["flow"].items():
         lines.append(f"{count:>9,}  {'Candidates' if step == 'candidates' else Fate(step).words}")
     if coloc := study.record.get("region", {}).get("coloc"):
@@ -117,8 +130,7 @@ def account(study: mr.Study | mr.MultiStudy) -> str:
 
 
 def finish(study: mr.Study, out: Path | None, form: Format) -> None:
-    print(account(study), file=sys.stderr)
+    shared.tell(account(study))
     shared.print_results(study.results, form)
     if out is not None:
-        sys.stdout.flush()
-        print(f"Report: {mr.save_study(study, out)}", file=sys.stderr)
+        shared.tell(f"Report: {mr.save_study(study, out)}")

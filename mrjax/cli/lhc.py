@@ -1,6 +1,5 @@
 """`mrjax lhc`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, cast, get_args
 
@@ -74,9 +73,8 @@ def lhc(
     counts = {Fate(fate).words: count for fate, count in study.record["not_harmonised"].items()}
     counts |= {STEPS.get(step, "Harmonised"): count for step, count in study.record["flow"].items()}
     lines = [f"{count:>11,}  {words}" for words, count in counts.items()]
-    print(*files.how_read(study.record["inputs"]), *lines, sep="\n", file=sys.stderr)
+    shared.tell(*files.how_read(study.record["inputs"]), *lines)
     shared.print_results(study.results, form)
     if form is Format.TABLE:
         print(f"\n{render(study.fit.parameter_table(), form)}")
-    sys.stdout.flush()
-    print(f"Report: {mr.save_lhc_study(study, out)}", file=sys.stderr)
+    shared.tell(f"Report: {mr.save_lhc_study(study, out)}")

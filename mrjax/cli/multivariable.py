@@ -1,7 +1,6 @@
 """`mrjax multivariable`."""
 
 import csv
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,12 +38,10 @@ def multivariable(
     ] = None,
     exposure: Annotated[
         list[Path] | None,
-        typer.Option("--exposures", "--exposure", help="The exposures' GWAS summary statistics."),
+        typer.Option("--exposures", "--exposure", help="The exposures' GWAS.", metavar="FILE..."),
     ] = None,
     outcome: Annotated[Path | None, typer.Option(help="The outcome's GWAS.")] = None,
-    out: Annotated[
-        Path | None, typer.Option(help="A folder for the report and tables.", metavar="DIR")
-    ] = None,
+    out: files.OptionalOut = None,
     ld: files.Ld = None,
     independent: files.Independent = False,
     methods: Annotated[
@@ -82,11 +79,9 @@ def multivariable(
     seed: shared.SeedOption = 0,
 ) -> None:
     """Estimate the direct effects of several exposures, and ask which are causal."""
-    given, chosen = [*(exposure or []), *(paths or [])], _names(names)
-    if not given or (outcome is None and (exposure or len(given) > 1)):
+    given, chosen = exposure or paths or [], _names(names)
+    if not given or (exposure and paths) or (outcome is None and (exposure or len(given) > 1)):
         raise mr.InputError("Give one harmonised TABLE, or GWAS as --exposures and --outcome.")
-    if chosen and paths and len(exposure or []) > 1:  # the parser loses their order
-        raise mr.InputError("With --names, list all the GWAS after a single --exposures.")
     if out is not None:
         check_folder(out, (*given, *filter(None, [outcome, overlap])), MV_OUTPUTS)
     shared.enable_cache()
@@ -122,13 +117,12 @@ def multivariable(
         clump_kb=clump_kb,
     )
     if outcome is not None:
-        print(files.account(study), file=sys.stderr)
+        shared.tell(files.account(study))
     shared.print_results(study.results, form)
-    sys.stdout.flush()
     if study.ranking is not None:
-        print(_best_models(study.ranking), file=sys.stderr)
+        shared.tell(_best_models(study.ranking))
     if out is not None:
-        print(f"Report: {mr.save_mv_study(study, out)}", file=sys.stderr)
+        shared.tell(f"Report: {mr.save_mv_study(study, out)}")
 
 
 def _read_overlap(path: Path) -> pd.DataFrame:

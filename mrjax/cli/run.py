@@ -1,5 +1,6 @@
 """`mrjax run` and `mrjax demo`."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -7,21 +8,19 @@ import typer
 
 import mrjax as mr
 from mrjax.analysis.examples import DEMO_STUDY, EXAMPLES, example_files
-from mrjax.analysis.registry import DEFAULT_LD_METHODS, DEFAULT_METHODS
+from mrjax.analysis.registry import DEFAULT_LD_METHODS
 from mrjax.cli import files, shared
 from mrjax.cli.pair import Pair, with_pair
 from mrjax.cli.printing import Format, render
 from mrjax.gwas.instruments import Rules
-from mrjax.report.saving import OUTPUTS, check_folder
-
-Out = Annotated[Path, typer.Option(help=f"The folder for {', '.join(OUTPUTS)}.", metavar="DIR")]
+from mrjax.report.saving import check_folder
 
 
 @with_pair
 def run(
     exposure: Annotated[Path, typer.Option(help="The exposure's GWAS summary statistics.")],
     outcome: Annotated[Path, typer.Option(help="The outcome's GWAS summary statistics.")],
-    out: Out,
+    out: files.Out,
     ld: files.Ld = None,
     independent: files.Independent = False,
     region: Annotated[
@@ -34,9 +33,9 @@ def run(
     methods: Annotated[
         str | None,
         typer.Option(
-            help=f"Comma-separated, from: {', '.join(mr.METHODS)}. "
-            f"In a region, from: {', '.join(mr.LD_METHODS)}.",
-            show_default=f"{','.join(DEFAULT_METHODS)}; in a region {','.join(DEFAULT_LD_METHODS)}",
+            help=f"Any of fit's; in a region, any of {', '.join(mr.LD_METHODS)}.",
+            show_default=f"{shared.DEFAULT_METHODS}; in a region {', '.join(DEFAULT_LD_METHODS)}",
+            metavar="A,B",
         ),
     ] = None,
     selection: Annotated[
@@ -84,15 +83,18 @@ def run(
     files.finish(study, out, form)
 
 
-def demo(out: Out = Path("mrjax-demo")) -> None:
+def demo(out: files.Out = Path("mrjax-demo")) -> None:
     """Analyse a bundled table of real data, then run a whole study on simulated GWAS files."""
+    check_folder(out)
     shared.enable_cache()
+    print(f"{EXAMPLES['ldl_chd']}\n", flush=True)
     table = mr.example()
     # With both sample sizes, which changes no estimate, the two fits share compiled programs.
     results = mr.fit(table, n=table["samplesize.exposure"].mean())
-    print(f"{EXAMPLES['ldl_chd']}\n\n{render(results, Format.TABLE)}\n", flush=True)
-    print(f"{DEMO_STUDY}\n", flush=True)
     exposure, outcome, panel = example_files()
+    words = ["--exposure", exposure, "--outcome", outcome, "--ld", panel, "--out", out]
+    print(f"{render(results, Format.TABLE)}\n\n{DEMO_STUDY}\n")
+    print(f"$ mrjax run {shlex.join(map(str, words))}", flush=True)
     study = mr.study(
         exposure,
         outcome,

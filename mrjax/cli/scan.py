@@ -1,41 +1,22 @@
 """`mrjax scan`."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import pandas as pd
 import typer
-from typer.core import TyperCommand
 
 import mrjax as mr
 from mrjax.analysis.checkpoint import RESULTS, add_file
-from mrjax.analysis.registry import DEFAULT_METHODS
 from mrjax.cli import files, shared
 from mrjax.cli.printing import Format, render
 from mrjax.gwas.instruments import Rules
-from mrjax.report.overview import overview_image
 from mrjax.report.saving import as_csv
 
-_LISTS = ("--exposures", "--outcomes")
 _MAX_ROWS_SHOWN = 40
 _MAX_FAILURES_SHOWN = 10
 
 Files = Annotated[list[Path] | None, typer.Option(help="GWAS files.", metavar="FILE...")]
-
-
-class ScanCommand(TyperCommand):
-    """Lets an option take the many files that a shell's `*` gives."""
-
-    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        words, option = list[str](), ""
-        for word in args:
-            if word.startswith("-"):
-                option = word.partition("=")[0]
-            elif option in _LISTS and words[-1] != option:
-                words.append(option)
-            words.append(word)
-        return super().parse_args(ctx, words)
 
 
 def scan(
@@ -49,18 +30,12 @@ def scan(
     ] = None,
     ld: files.Ld = None,
     independent: files.Independent = False,
-    methods: Annotated[
-        str, typer.Option(help=f"Comma-separated, from: {', '.join(mr.METHODS)}.")
-    ] = ",".join(DEFAULT_METHODS),
+    methods: shared.MethodsOption = shared.DEFAULT_METHODS,
     both_directions: Annotated[
         bool, typer.Option("--both-directions", help="Also each outcome's effect on each exposure.")
     ] = False,
     screen: Annotated[
-        bool | None,
-        typer.Option(
-            help="Give a SNP that qualifies for both traits only to the nearer one.",
-            show_default="with --both-directions",
-        ),
+        bool | None, typer.Option(help=shared.SCREEN_HELP, show_default="with --both-directions")
     ] = None,
     p_threshold: Annotated[
         float | None,
@@ -114,8 +89,10 @@ def scan(
     )
     _report_failures(results)
     _print_discoveries(results, fdr, form)
+    from mrjax.report.figures import overview_image  # keeps matplotlib out of other commands
+
     overview = add_file(out.expanduser(), "overview.png", overview_image(results))
-    print(f"Results: {out / RESULTS}\nOverview: {overview}", file=sys.stderr)
+    shared.tell(f"Results: {out / RESULTS}", f"Overview: {overview}")
 
 
 def _report_failures(results: pd.DataFrame) -> None:
@@ -132,7 +109,7 @@ def _print_discoveries(results: pd.DataFrame, fdr: float, form: Format) -> None:
     found = results[results["q_value"] <= fdr]
     found = found.sort_values("neg_log10_p", ascending=False, kind="stable")
     shown = found.head(_MAX_ROWS_SHOWN) if form is Format.TABLE else found
-    print(as_csv(shown).rstrip("\n") if form is Format.CSV else render(shown, form), flush=True)
+    print(as_csv(shown).rstrip("\n") if form is Format.CSV else render(shown, form))
     count = f"{len(found):,} of {results['q_value'].count():,} estimates have q ≤ {fdr:g}"
     more = f"; {len(shown)} are shown, and --format csv gives all" * (len(shown) < len(found))
-    print(f"{count}{more}.", file=sys.stderr)
+    shared.tell(f"{count}{more}.")

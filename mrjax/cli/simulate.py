@@ -42,7 +42,10 @@ def simulate(
     form: shared.FormatOption = Format.TABLE,
     seed: shared.SeedOption = 0,
 ) -> None:
-    """Measure bias, coverage and power. The threshold and screening are for direction methods."""
+    """Measure bias, coverage and power on simulated data.
+
+    The threshold and screening are for direction methods.
+    """
     shared.enable_cache()
     names = [name for name, _ in labelled(",".join(designs), mr.simulate.DESIGNS, "design")]
     if methods is None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -22,8 +22,9 @@ Data = pd.DataFrame | SummaryData
 Numbers = NDArray[np.float64]
 
 INK, GREY, LIGHT, ACCENT = "#24292f", "#6e7781", "#c4cad1", "#0072b2"
+RED, GREEN = "#d55e00", "#009e73"
 # Okabe and Ito's colours, with dashes so that lines differ in print too.
-_COLOURS = (ACCENT, "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", INK)
+_COLOURS = (ACCENT, RED, GREEN, "#cc79a7", "#e69f00", "#56b4e9", INK)
 _DASHES = ("-", "--", "-.", ":")
 _TITLES = {
     "ivw": "IVW",
@@ -73,8 +74,16 @@ _TITLES = {
     "mv_gmm": "GMM",
     "mv_raps": "RAPS",
     "mv_cml": "cML",
+    "mr_cml": "MR-cML",
+    "cd_cml": "CD-cML",
+    "cd_ratio": "CD-Ratio",
+    "cd_egger": "CD-Egger",
+    "lhc_mr": "LHC-MR",
+    "steiger": "Steiger",
+    "steiger_mv": "Steiger-MV",
+    "steiger_prop": "Steiger-Prop",
 }
-_MAX_VECTOR_POINTS = 1000
+MAX_VECTOR_POINTS = 1000
 
 
 class Snps(NamedTuple):
@@ -116,7 +125,7 @@ class Snps(NamedTuple):
             "marker": "o",
             "markeredgewidth": 0,
             "linestyle": "none",
-            "rasterized": len(self.bx) > _MAX_VECTOR_POINTS,
+            "rasterized": len(self.bx) > MAX_VECTOR_POINTS,
         }
 
 
@@ -158,6 +167,24 @@ def prepared(ax: Axes | None, height: float = 4.4) -> Axes:
         ax = pyplot.subplots(figsize=(6.8, height), layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
+
+
+def pair_of_axes(axes: Sequence[Axes] | None) -> tuple[Axes, Axes]:
+    if axes is None:
+        from matplotlib import pyplot
+
+        axes = pyplot.subplots(1, 2, figsize=(11, 4.4), layout="constrained")[1]
+    left, right = axes
+    return prepared(left), prepared(right)
+
+
+def name_rows(
+    ax: Axes, rows: Sequence[float] | Numbers, names: Iterable[object], last: float | None = None
+) -> None:
+    ax.set_yticks(rows, [literal(name, 28) for name in names], size="small")
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    ax.set_ylim((max(rows, default=0) if last is None else last) + 0.7, -0.7)
 
 
 def add_legend(ax: Axes, lines: Sequence[Any]) -> None:

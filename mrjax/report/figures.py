@@ -1,6 +1,7 @@
 """A study's plots, as images that a page can hold."""
 
 import base64
+import contextlib
 import io
 import warnings
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from matplotlib.figure import Figure
 from mrjax.analysis.sensitivity.overview import Overview
 from mrjax.core.checks import InputError
 from mrjax.report import plots
+from mrjax.report.overview import fit_figure
 
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "mrjax"}
 _WIDTH, _HEIGHT = 6.2, 4.4
@@ -69,7 +71,7 @@ def one_direction(
         "Points beyond the band at the ends are outliers; a steeper line is overdispersion.",
         partial(plots.residual_qq, data, fitted),
     )
-    if fitted["method"].isin(["cml", "MR-cML"]).any():
+    if fitted["method"].isin(["cml", "mr_cml"]).any():
         yield as_image(
             "cML's choice of invalid SNPs",
             "The BIC of the best fit with K SNPs taken as invalid; the lowest is preferred.",
@@ -125,9 +127,7 @@ def as_image(
     panels: int = 1,
 ) -> Image:
     drawing = io.BytesIO()
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text
-        figure = Figure((width, height), layout="constrained")
+    with _own_figure(width, height) as figure:
         try:
             draw(ax=figure.subplots(1, panels))
         except InputError as error:
@@ -135,3 +135,21 @@ def as_image(
         figure.savefig(drawing, format="svg", dpi=150, metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(drawing.getvalue()).decode()}"
     return Image(title, caption, source)
+
+
+def overview_image(results: pd.DataFrame) -> bytes:
+    """`scan_overview` as a PNG file."""
+    drawing = io.BytesIO()
+    with _own_figure(_WIDTH, _HEIGHT) as figure:
+        ax = plots.scan_overview(results, ax=figure.subplots())
+        fit_figure(ax, len(ax.get_yticks()), len(ax.get_xticks()))
+        figure.savefig(drawing, format="png", dpi=150)
+    return drawing.getvalue()
+
+
+@contextlib.contextmanager
+def _own_figure(width: float, height: float) -> Iterator[Figure]:
+    """Free of the user's matplotlib style, and of pyplot."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets an SVG's text
+        yield Figure((width, height), layout="constrained")

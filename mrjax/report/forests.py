@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,8 +18,8 @@ from mrjax.report.drawing import (
     Data,
     Numbers,
     Snps,
-    literal,
     method_title,
+    name_rows,
     prepared,
 )
 
@@ -162,15 +161,6 @@ def _draw_methods(ax: Axes, rows: Numbers, results: pd.DataFrame, odds_ratio: bo
     limits = results[["beta", "ci_low", "ci_high"]].to_numpy(float).T
     _draw(ax, rows, limits, odds_ratio, ACCENT, ACCENT, {"marker": "D"})
     return limits
-
-
-def name_rows(
-    ax: Axes, rows: Sequence[float] | Numbers, names: Sequence[str], last: float | None = None
-) -> None:
-    ax.set_yticks(rows, [literal(name, 28) for name in names], size="small")
-    ax.tick_params(axis="y", length=0)
-    ax.spines["left"].set_visible(False)
-    ax.set_ylim((max(rows, default=0) if last is None else last) + 0.7, -0.7)
 
 
 def _effect_axis(

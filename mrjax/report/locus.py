@@ -9,12 +9,10 @@ import numpy as np
 import pandas as pd
 
 from mrjax.core.checks import InputError
-from mrjax.report.drawing import INK, LIGHT, add_legend, literal, prepared
+from mrjax.report.drawing import INK, LIGHT, MAX_VECTOR_POINTS, add_legend, literal, pair_of_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_MAX_VECTOR_POINTS = 1000
 
 
 def locus(
@@ -32,17 +30,13 @@ def locus(
         raise InputError("A locus plot needs the variants of a study with a region.")
     shown = variants[variants["in_coloc"] & variants["pos"].notna()]
     shown = shown.sort_values("top_r2", na_position="first", kind="stable")
-    if axes is None:
-        from matplotlib import pyplot
-
-        axes = pyplot.subplots(1, 2, figsize=(11, 4.2), layout="constrained")[1]
-    left, right = axes
+    left, right = pair_of_axes(axes)
     at, r2 = shown["pos"].to_numpy(float) / 1e6, shown["top_r2"].to_numpy()
-    used, is_dense = shown["mr_keep"].to_numpy(), len(shown) > _MAX_VECTOR_POINTS
+    used, is_dense = shown["mr_keep"].to_numpy(), len(shown) > MAX_VECTOR_POINTS
     for ax, role, name in ((left, "exposure", exposure), (right, "outcome", outcome)):
         height, size = shown[f"neg_log10_p.{role}"].to_numpy(), 10 if is_dense else 22
         style: dict[str, Any] = {"s": size, "linewidths": 0, "rasterized": is_dense}
-        prepared(ax).scatter(at[np.isnan(r2)], height[np.isnan(r2)], color=LIGHT, **style)
+        ax.scatter(at[np.isnan(r2)], height[np.isnan(r2)], color=LIGHT, **style)
         points = ax.scatter(at, height, c=r2, cmap="viridis", vmin=0, vmax=1, **style)
         rings = ax.plot(at[used], height[used], "o", mfc="none", mec=INK, ms=9, label="Instrument")
         ax.set_xlabel(f"Position on chromosome {literal(shown['chr'].iloc[0])} (Mb)")

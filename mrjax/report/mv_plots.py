@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,17 +17,20 @@ from mrjax.report.drawing import (
     GREY,
     INK,
     LIGHT,
+    MAX_VECTOR_POINTS,
+    RED,
     add_legend,
     fitted,
+    line_style,
     literal,
     method_title,
+    name_rows,
     prepared,
 )
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FLAG = "#d55e00"
 _MAX_NAMED_SNPS = 6
 _MAX_NAMED_EXPOSURES = 50
 
@@ -54,7 +56,7 @@ def mv_forest(results: pd.DataFrame, *, top: int = 12, ax: Axes | None = None) -
             own["beta"], rows, marker, color=colour, ms=4, label=literal(method_title(method))
         )
     ax.axvline(0, color=LIGHT, linewidth=1, zorder=0)
-    _name_rows(ax, names)
+    name_rows(ax, range(len(names)), names)
     ax.set_xlabel("Direct effect on the outcome")
     add_legend(ax, marks)
     return ax
@@ -74,9 +76,9 @@ def inclusion(ranking: Ranking, *, top: int = 15, ax: Axes | None = None) -> Axe
     if "refit_inclusion" in table:
         refit = table["refit_inclusion"]
         marks += ax.plot(
-            refit, table.index, "D", color=_FLAG, ms=4, label="Without flagged SNPs", clip_on=False
+            refit, table.index, "D", color=RED, ms=4, label="Without flagged SNPs", clip_on=False
         )
-    _name_rows(ax, table["exposure"])
+    name_rows(ax, range(len(table)), table["exposure"])
     ax.set(xlim=(0, 1), xlabel="Marginal inclusion probability")
     add_legend(ax, marks)
     return ax
@@ -89,7 +91,7 @@ def top_models(ranking: Ranking, *, top: int = 10, ax: Axes | None = None) -> Ax
     marks = []
     for rises, marker, colour, label in [
         (True, "^", ACCENT, "Raises"),
-        (False, "v", _FLAG, "Lowers"),
+        (False, "v", RED, "Lowers"),
     ]:
         own = table[(table["beta"] > 0) == rises]
         rows = names.get_indexer(pd.Index(own["exposure"]))
@@ -98,7 +100,7 @@ def top_models(ranking: Ranking, *, top: int = 10, ax: Axes | None = None) -> Ax
     ax.set_xticks(probability.index, [f"{p:.2g}" for p in probability], size="small", rotation=45)
     ax.set(xlim=(0.5, len(probability) + 0.5), xlabel="Models, by posterior probability")
     ax.grid(color=LIGHT, linewidth=0.4)
-    _name_rows(ax, names)
+    name_rows(ax, range(len(names)), names)
     add_legend(ax, marks)
     return ax
 
@@ -108,10 +110,10 @@ def model_fit(ranking: Ranking, *, ax: Axes | None = None) -> Axes:
     ax, snps = prepared(ax), ranking.snps
     sign = np.where(snps["fitted"] < 0, -1, 1) / snps["se.outcome"]
     x, y = snps["fitted"] * sign, snps["beta.outcome"] * sign
-    ax.plot(x, y, ".", color=GREY, markeredgewidth=0, rasterized=len(snps) > 1000)
+    ax.plot(x, y, ".", color=GREY, markeredgewidth=0, rasterized=len(snps) > MAX_VECTOR_POINTS)
     ax.axline((0, 0), slope=1, color=INK, linewidth=0.8)
     marks = []
-    for flag, marker, colour in [("outlier", "o", _FLAG), ("influential", "s", ACCENT)]:
+    for flag, marker, colour in [("outlier", "o", RED), ("influential", "s", ACCENT)]:
         if snps[flag].any():
             marks += ax.plot(
                 x[snps[flag]], y[snps[flag]], marker, mfc="none", color=colour, label=flag.title()
@@ -140,8 +142,9 @@ def prior_sensitivity(ranking: Ranking, *, top: int = 7, ax: Axes | None = None)
         index=["prior_sd", "prior_probability"], columns="exposure", values="inclusion"
     )
     lines = []
-    for name, _, style in fitted(pd.DataFrame({"method": names, "beta": 0.0})):
-        lines += ax.plot(grid[name].to_numpy(), marker=".", label=f" {literal(name, 18)}", **style)
+    for row, name in enumerate(names):
+        label = f" {literal(name, 18)}"  # a legend would skip a name that starts with "_"
+        lines += ax.plot(grid[name].to_numpy(), marker=".", label=label, **line_style(row))
     ax.set_xticks(range(len(grid)), [f"{p:g}\n{sd:g}" for sd, p in grid.index])
     ax.set(ylim=(0, 1.03), ylabel="Marginal inclusion probability")
     ax.set_xlabel("Prior probability (above) and prior SD (below)")
@@ -165,9 +168,3 @@ def exposure_correlation(data: pd.DataFrame | MultiData, *, ax: Axes | None = No
     ax.set_yticks(range(len(names)), names, size=size)
     ax.figure.colorbar(image, ax=ax, label="Correlation", shrink=0.7)
     return ax
-
-
-def _name_rows(ax: Axes, names: Iterable[object]) -> None:
-    labels = [literal(name, 28) for name in names]
-    ax.set_yticks(range(len(labels)), labels, size="small")
-    ax.set_ylim(len(labels) - 0.4, -0.6)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import io
-import warnings
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
@@ -12,13 +10,12 @@ import pandas as pd
 from mrjax.analysis.scans.results import with_q_values
 from mrjax.core.checks import InputError
 from mrjax.core.options import Count, Share, checked
-from mrjax.report.drawing import ACCENT, GREY, INK, LIGHT, literal, method_title, prepared
+from mrjax.report.drawing import ACCENT, GREY, INK, LIGHT, RED, literal, method_title, prepared
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST = 40
-_RAISES = "#d55e00"
 _NEEDED = ("exposure", "outcome", "method", "beta", "p_value", "neg_log10_p")
 
 
@@ -40,13 +37,13 @@ def scan_overview(
         from matplotlib import pyplot
 
         ax = pyplot.subplots(layout="constrained")[1]
-        _fit_figure(ax, len(pairs), len(methods) * len(ways))
+        fit_figure(ax, len(pairs), len(methods) * len(ways))
     ax, step = prepared(ax), len(methods) + 0.5
     cells["x"] = pd.Index(methods).get_indexer(pd.Index(cells["method"]))
     cells["x"] = cells["x"] + step * (cells["is_reverse"] != ways[0])
 
     handles = []
-    for marker, colour, word, sign in (("^", _RAISES, "Raises", 1), ("v", ACCENT, "Lowers", -1)):
+    for marker, colour, word, sign in (("^", RED, "Raises", 1), ("v", ACCENT, "Lowers", -1)):
         for is_found, face, test in ((True, colour, "≤"), (False, "white", ">")):
             has_sign = cells["beta"] >= 0 if sign > 0 else cells["beta"] < 0
             own = cells[has_sign & (cells["is_found"] == is_found)]
@@ -89,20 +86,6 @@ def scan_overview(
     return ax
 
 
-def overview_image(results: pd.DataFrame) -> bytes:
-    """`scan_overview` as a PNG file."""
-    import matplotlib.style
-    from matplotlib.figure import Figure
-
-    with matplotlib.style.context("default"), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure, image = Figure(layout="constrained"), io.BytesIO()
-        ax = scan_overview(results, ax=figure.subplots())
-        _fit_figure(ax, len(ax.get_yticks()), len(ax.get_xticks()))
-        figure.savefig(image, format="png", dpi=150)
-    return image.getvalue()
-
-
 def _strongest(
     results: pd.DataFrame, fdr: float, most: int
 ) -> tuple[pd.DataFrame, list[tuple[str, str]], int]:
@@ -125,6 +108,6 @@ def _strongest(
     return cells.assign(y=best.get_indexer(pd.Index(cells["pair"]))), pairs, len(ranks)
 
 
-def _fit_figure(ax: Axes, rows: int, columns: int) -> None:
+def fit_figure(ax: Axes, rows: int, columns: int) -> None:
     figure: Any = ax.figure
     figure.set_size_inches(5.6 + 0.36 * max(columns, 4), 1.7 + 0.22 * max(rows, 5))

@@ -18,16 +18,6 @@ from mrjax.report.drawing import method_title
 
 _MAX_LISTED_INSTRUMENTS = 1000
 _ROLES = {"forward": ("exposure", "outcome"), "reverse": ("outcome", "exposure")}
-_DIRECTION_TITLES = {
-    "mr_cml": "MR-cML",
-    "cd_cml": "CD-cML",
-    "cd_ratio": "CD-Ratio",
-    "cd_egger": "CD-Egger",
-    "lhc_mr": "LHC-MR",
-    "steiger": "Steiger",
-    "steiger_mv": "Steiger-MV",
-    "steiger_prop": "Steiger-Prop",
-}
 
 
 def templates() -> jinja2.Environment:
@@ -45,7 +35,7 @@ def templates() -> jinja2.Environment:
         "listed": listed,
         "credible_note": credible_note,
         "p": format_p_value,
-        "method": lambda name: _DIRECTION_TITLES.get(name) or method_title(name),
+        "method": method_title,
         "fate": lambda fate: Fate(fate).words,
     }
     return environment
@@ -53,16 +43,13 @@ def templates() -> jinja2.Environment:
 
 def render_report(study: Study, sensitivity: dict[str, Overview | None]) -> str:
     directions = {way: _direction(study, way, sensitivity[way]) for way in study.instruments}
+    names = [study.record["traits"][role]["name"] for role in _ROLES["forward"]]
     if len(directions) == 1:
         overview = figures.methods(study.results, directions["forward"]["odds_ratio"])
     else:
         effects = {way: _effects(study, way) for way in directions}
-        names = (directions["forward"][role]["name"] for role in _ROLES["forward"])
         overview = figures.both_directions(study.instruments, effects, *names)
-    region, titles = (
-        study.record.get("region"),
-        (t["name"] for t in study.record["traits"].values()),
-    )
+    region = study.record.get("region")
     used = study.variants[study.variants["mr_keep"]]
     page = templates().get_template("report.html")
     return page.render(
@@ -70,10 +57,10 @@ def render_report(study: Study, sensitivity: dict[str, Overview | None]) -> str:
         directions=directions,
         overview=overview,
         region=region,
-        locus=region and figures.locus(study.variants, *titles),
+        locus=region and figures.locus(study.variants, *names),
         assumptions=ASSUMPTIONS,
         instruments=used.head(_MAX_LISTED_INSTRUMENTS).to_dict("records"),
-        proxies=int(used["proxy"].notna().sum()),
+        proxies=used["proxy"].count() if "proxy" in used else 0,
     )
 
 
@@ -111,7 +98,7 @@ def _rows(study: Study, way: str) -> pd.DataFrame:
 def _effects(study: Study, way: str) -> pd.DataFrame:
     """The estimates that are slopes between the SNPs' effects, and so can be drawn with them."""
     rows = _rows(study, way)
-    return rows[rows["scale"] == "effect"].replace({"method": _DIRECTION_TITLES})
+    return rows[rows["scale"] == "effect"]
 
 
 def _number(value: float, se: float | None = None) -> str:
@@ -126,7 +113,9 @@ def _number(value: float, se: float | None = None) -> str:
     return f"{value:#.{min(digits, 12)}g}".rstrip(".").replace("-", "−")
 
 
-def _odds(log_odds: float, se: float | None = None) -> str:
+def _odds(log_odds: float, se: float, centre: float | None = None) -> str:
+    """To the precision of a log odds of `centre` ± `se`, which an interval's ends thus share."""
     if abs(log_odds) > 700:
         return "∞" if log_odds > 0 else "0"
-    return _number(math.exp(log_odds), se and se * math.exp(log_odds))
+    centre = log_odds if centre is None else min(centre, 700)
+    return _number(math.exp(log_odds), se * math.exp(centre))

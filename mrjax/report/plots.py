@@ -32,6 +32,7 @@ from mrjax.report.drawing import (
     fitted,
     literal,
     method_title,
+    pair_of_axes,
     prepared,
     summary_data,
 )
@@ -267,18 +268,14 @@ def directions(
 
     Each data set has its own direction's exposure as the exposure. One may be None or have no SNPs.
     """
-    if axes is None:
-        from matplotlib import pyplot
-
-        axes = pyplot.subplots(1, 2, figsize=(11, 4.6), layout="constrained")[1]
-    left, right = axes
+    left, right = pair_of_axes(axes)
     for ax, data, results, cause, effect in (
         (left, forward_data, forward_results, first, second),
         (right, reverse_data, reverse_results, second, first),
     ):
         if data is None or not (len(data) if isinstance(data, pd.DataFrame) else data.n_snps):
             ax.text(0.5, 0.5, "No instruments", transform=ax.transAxes, ha="center", color=GREY)
-            prepared(ax).set(xticks=[], yticks=[])
+            ax.set(xticks=[], yticks=[])
         else:
             scatter(data, results, exposure=cause, outcome=effect, ax=ax)
         legend_rows = -(-len(fitted(results)) // 3) if ax.get_legend() else 0

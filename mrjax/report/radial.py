@@ -11,13 +11,23 @@ from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Status
 from mrjax.core.tails import Z_95
 from mrjax.estimators.radial import RadialWeights, radial_egger, radial_ivw
-from mrjax.report.drawing import ACCENT, INK, LIGHT, Data, Snps, add_legend, literal, prepared
+from mrjax.report.drawing import (
+    ACCENT,
+    GREEN,
+    INK,
+    LIGHT,
+    RED,
+    Data,
+    Snps,
+    add_legend,
+    literal,
+    prepared,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MAX_NAMED_OUTLIERS = 5
-_OUTLIER, _EGGER = "#d55e00", "#009e73"
 
 
 def radial(
@@ -51,14 +61,14 @@ def radial(
     sloped = radial_egger(summary, weights=weights)
     if sloped.status == Status.OK and sloped.details.intercept is not None:
         line = float(sloped.details.intercept.beta) + float(sloped.beta) * ends
-        handles += ax.plot(ends, line, "--", color=_EGGER, label=f"Radial Egger: {sloped.beta:.3g}")
+        handles += ax.plot(ends, line, "--", color=GREEN, label=f"Radial Egger: {sloped.beta:.3g}")
     ax.plot(x[~is_outlier], y[~is_outlier], color=INK, **snps.marks())
     if is_outlier.any():
         marks: dict[str, Any] = snps.marks() | {
             "marker": "D",
             "label": f"Outliers: {is_outlier.sum()}",
         }
-        handles += ax.plot(x[is_outlier], y[is_outlier], color=_OUTLIER, **marks)
+        handles += ax.plot(x[is_outlier], y[is_outlier], color=RED, **marks)
     for row in np.argsort(-q, kind="stable")[: min(is_outlier.sum(), _MAX_NAMED_OUTLIERS)]:
         side, align = (1, "left") if x[row] < edge / 2 else (-1, "right")
         place: dict[str, Any] = {"xytext": (5 * side, 0), "textcoords": "offset points"}

@@ -11,8 +11,18 @@ from mrjax.analysis.sensitivity.pleiotropy import Pleiotropy
 from mrjax.analysis.sensitivity.removals import Removals
 from mrjax.core.checks import InputError
 from mrjax.core.options import Count, checked
-from mrjax.report.drawing import ACCENT, GREY, INK, LIGHT, Snps, add_legend, literal, prepared
-from mrjax.report.forests import forest_height, name_rows
+from mrjax.report.drawing import (
+    ACCENT,
+    GREY,
+    INK,
+    LIGHT,
+    Snps,
+    add_legend,
+    literal,
+    name_rows,
+    prepared,
+)
+from mrjax.report.forests import forest_height
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

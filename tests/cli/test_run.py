@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
@@ -18,6 +19,8 @@ from mrjax.cli import shared
 from mrjax.cli.app import app
 from mrjax.report import figures
 from mrjax.report.assumptions import ASSUMPTIONS
+from mrjax.report.page import templates
+from tests.test_docs import blocks
 
 EXPOSURE, OUTCOME, PANEL = mr.example_files()
 pytestmark = pytest.mark.filterwarnings("ignore::mrjax.DataWarning")
@@ -64,6 +67,7 @@ def test_a_run_writes_four_files_that_agree(tmp_path):
 
     assert set(contents(tmp_path)) == {"results.csv", "variants.csv", "report.html", "run.json"}
     assert "The effect allele is 'EA'" in done.stderr
+    assert f"{1162 - parsed['flow']['candidates']}  Did not reach" in done.stderr
     refit = mr.fit(mr.read_harmonised(tmp_path / "variants.csv"), "ivw")
     pd.testing.assert_frame_equal(results, refit)
     assert len(pd.read_csv(tmp_path / "variants.csv").dropna(subset="reason")) == 1162
@@ -89,6 +93,7 @@ def test_demo_credits_the_data_and_prints_both_tables(tmp_path, recwarn):
     assert "Waterworth" in done.stdout
     assert done.stdout.count(" ok\n") == 12
     assert "2.834  0.5298" in done.stdout
+    assert blocks("text")["README.md"] in done.stdout
     assert len(Page(tmp_path).links) == 9
 
 
@@ -163,6 +168,42 @@ def test_a_failed_run_names_the_cause_and_leaves_earlier_output(tmp_path, no_plo
     with pytest.raises(mr.InputError, match="No space left"):
         run(out, "--ld", PANEL, "--seed", 1, "--outcome-name", "other")
     assert contents(out) == before
+
+
+def test_a_harmonised_table_gets_the_report_of_the_rows_that_it_keeps(tmp_path, no_plots):
+    table = mr.example().rename(columns={"beta.outcome": "by"})
+    table = table.assign(exposure="LDL", mr_keep=table.index != 0, **{"samplesize.outcome": 3e4})
+    table.loc[1, "by"] = None
+    table.to_csv(tmp_path / "table.csv")
+    words = ["fit", str(tmp_path / "table.csv"), "--methods", "ivw", "--binary-outcome"]
+
+    CliRunner().invoke(app, [*words, "--out", str(tmp_path)], catch_exceptions=False)
+
+    bx, by, sy = table[["beta.exposure", "by", "se.outcome"]][2:].to_numpy().T
+    (slope,), (q,), *_ = np.linalg.lstsq((bx / sy)[:, None], by / sy)
+    record, text = json.loads((tmp_path / "run.json").read_text()), Page(tmp_path).text
+    assert record["results"][0]["beta"] == pytest.approx(slope)
+    assert record["diagnostics"]["forward"]["cochran_q"]["q"] == pytest.approx(q)
+    assert list(pd.read_csv(tmp_path / "variants.csv")["mr_keep"]) == [False] * 2 + [True] * 26
+    for shown in ("LDL on outcome", "26 of 28", "(v02)", f"{np.exp(slope):.1f} (", "explain more"):
+        assert shown in text
+    with pytest.raises(mr.InputError, match="Add --out"):
+        CliRunner().invoke(app, words, catch_exceptions=False)
+
+
+def test_the_ends_of_an_odds_ratios_interval_have_the_same_decimals():
+    row = {"method": "ivw", "n_snps": 9, "status": "ok", "scale": "effect", "neg_log10_p": 13}
+    row |= {"beta": 0.4459, "se": 0.059, "ci_low": 0.3303, "ci_high": 0.5615}
+    trait = {"name": "CHD", "log_odds": True}
+    direction = {"rows": [row], "odds_ratio": True, "exposure": trait, "outcome": trait}
+    parts = templates().get_template("parts.html").module
+
+    assert "1.562 (1.391 to 1.753)" in parts.estimates(direction, {}, None)
+
+
+def test_the_version_and_each_commands_help_are_shown():
+    assert f"pandas {pd.__version__}" in CliRunner().invoke(app, ["--version"]).stdout
+    assert "Example: mrjax fit" in CliRunner().invoke(app, ["fit", "-h"]).stdout
 
 
 def test_a_column_can_be_ignored(tmp_path, no_plots):

@@ -54,7 +54,7 @@ def test_instruments_are_pooled_aligned_and_thinned_together(tmp_path):
     for path, table in zip(paths, tables, strict=True):
         table.to_csv(path, sep="\t", index=False)
     words = ["--outcome", paths[3], "--out", tmp_path / "out", "--methods", "mv_ivw"]
-    done = command("--exposures", *paths[:3], *words, "--format", "json")
+    done = command("--exposures", *paths[:2], "--exposures", paths[2], *words, "--format", "json")
 
     z = np.abs(bx / sx).max(axis=1) * (np.arange(100) % 99 > 0)
     leads = np.arange(0, 100, 2) + z.reshape(-1, 2).argmax(axis=1)
@@ -163,10 +163,7 @@ def test_noise_gets_plain_warnings():
         ([GWAS, "--outcome", GWAS, "--names", "a,b"], "--names needs 1"),
         ([DATA / "hard_cases" / "collinear_exposures.csv", "--names", "ldl"], "no exposure 'ldl'"),
         (["a.csv", "--thresholds", "none"], "thresholds must be one of"),
-        (
-            ["--exposures", "a", "b", "--exposures", "c", "--outcome", "y", "--names", "a,b,c"],
-            "single",
-        ),
+        (["a.csv", "--exposures", "b", "--outcome", "y"], "Give one harmonised TABLE"),
         (["a.csv", "--overlap", "none.csv"], "cannot read the correlations"),
     ],
 )

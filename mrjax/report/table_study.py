@@ -1,0 +1,65 @@
+"""A study that starts from a harmonised table, so that the table can have a report."""
+
+import warnings
+
+import pandas as pd
+
+from mrjax.analysis import record
+from mrjax.analysis.checkup import checkup
+from mrjax.analysis.fit import Choices, fit
+from mrjax.analysis.study import Study
+from mrjax.core.checks import SAMPLE_SIZES, ExclusionWarning
+from mrjax.core.columns import find_columns
+from mrjax.core.data import SummaryData
+from mrjax.core.frames import as_text, snp_names
+from mrjax.gwas.fates import warn_of
+from mrjax.gwas.harmonised import read_harmonised
+from mrjax.gwas.reading import Source
+
+
+def table_study(
+    source: Source,
+    methods: Choices | None = None,
+    seed: int = 0,
+    *,
+    n: float | None = None,
+    exposure_name: str | None = None,
+    outcome_name: str | None = None,
+    binary_outcome: bool | None = None,
+) -> Study:
+    """`fit` and the diagnostics of a harmonised table or its path, ready for `save_study`.
+
+    The traits' names default to the table's columns `exposure` and `outcome`. `binary_outcome`
+    says that the outcome's effects are log odds ratios. `n` is a sample size for cML alone, so
+    there is no Steiger's test with it.
+    """
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ExclusionWarning)
+        table = source if isinstance(source, pd.DataFrame) else read_harmonised(source)
+        results, data = fit(table, methods, seed, n=n), SummaryData.from_frame(table, n=n)
+    notes = list(dict.fromkeys(str(warning.message) for warning in caught))
+    warn_of(notes)
+
+    rows = data.to_frame().assign(SNP=snp_names(table, len(table)))
+    kept, columns = rows["mr_keep"].to_numpy(), find_columns(table.columns)
+    names = {"exposure": exposure_name, "outcome": outcome_name}
+    for role in names.keys() & columns:
+        names[role] = names[role] or as_text(table.iloc[kept, columns[role]]).max()
+    keep = table.columns[columns["keep"]] if "keep" in columns else "mr_keep"
+    variants = table.rename(columns={keep: "mr_keep"}).assign(mr_keep=kept)
+    measured = data if n is None else data.replace(**dict.fromkeys(SAMPLE_SIZES))
+    account = {
+        "format_version": record.FORMAT_VERSION,
+        "traits": {
+            role: {"name": names[role] or role, "log_odds": is_binary}
+            for role, is_binary in (("exposure", None), ("outcome", binary_outcome))
+        },
+        "seed": seed,
+        "settings": {"methods": list(results["method"]), "n": n},
+        "inputs": {"table": record.fingerprint(source)},
+        "versions": record.versions(),
+        "flow": {"candidates": len(table), "used": int(kept.sum())},
+        "diagnostics": {"forward": checkup(measured)},
+        "notes": notes,
+    }
+    return Study(results, variants, {"forward": rows[kept]}, account, record.paths_among([source]))
