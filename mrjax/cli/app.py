@@ -3,6 +3,7 @@
 import gc
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -20,7 +21,7 @@ from mrjax.cli.scan import scan
 from mrjax.cli.simulate import simulate
 
 _GWAS = "--exposure bmi.tsv.gz --outcome chd.txt.gz --ld panels/EUR"
-_EXAMPLES = {
+_EXAMPLES: dict[Callable[..., None], str] = {
     demo: "",
     run: f"{_GWAS} --out bmi_chd",
     fit: "harmonised.csv --methods ivw,egger,presso --out report",

@@ -131,13 +131,25 @@ class Snps(NamedTuple):
 
 def summary_data(source: Data) -> SummaryData:
     data = SummaryData.from_frame(source) if isinstance(source, pd.DataFrame) else source
+    if not isinstance(data, SummaryData):
+        raise InputError(
+            f"This plot takes a DataFrame or a SummaryData, not a {type(data).__name__}. "
+            "For a file, use mrjax.read_harmonised(path); for a study, study.variants."
+        )
     if len(data.shape) != 1:
         raise InputError("A plot shows one data set, not a stack of them.")
     return data
 
 
+def require_results(results: pd.DataFrame | None) -> None:
+    is_table = isinstance(results, pd.DataFrame) and {"method", "beta"} <= set(results.columns)
+    if results is not None and not is_table:
+        raise InputError("results must be the table from mrjax.fit, or a study's .results.")
+
+
 def fitted(results: pd.DataFrame | None) -> list[tuple[str, float, dict[str, Any]]]:
     """The name, estimate and line style of each method that gave an estimate."""
+    require_results(results)
     rows = [] if results is None else zip(results["method"], results["beta"], strict=True)
     return [
         (str(method), beta, line_style(row))

@@ -21,6 +21,7 @@ from mrjax.report.drawing import (
     method_title,
     name_rows,
     prepared,
+    require_results,
 )
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ def forest_height(rows: int) -> float:
 
 def forest(results: pd.DataFrame, *, odds_ratio: bool = False, ax: Axes | None = None) -> Axes:
     """Each method's estimate and 95% interval, from the table that `mrjax.fit` gives."""
+    require_results(results)
     ax = prepared(ax, forest_height(len(results)))
     rows = np.arange(len(results), dtype=float)
     limits = _draw_methods(ax, rows, results, odds_ratio)
@@ -61,6 +63,7 @@ def snp_forest(
 
     Beyond 40 SNPs all are still drawn, but without their names.
     """
+    require_results(results)
     snps = Snps.of(data)
     names, ratios, se = snps.ratios()
     order, count = np.argsort(-ratios, kind="stable"), len(ratios)

@@ -1,15 +1,16 @@
 """A study that starts from a harmonised table, so that the table can have a report."""
 
+import os
 import warnings
 
+import numpy as np
 import pandas as pd
 
 from mrjax.analysis import record
 from mrjax.analysis.checkup import checkup
 from mrjax.analysis.fit import Choices, fit
 from mrjax.analysis.study import Study
-from mrjax.core.checks import SAMPLE_SIZES, ExclusionWarning
-from mrjax.core.columns import find_columns
+from mrjax.core.checks import SAMPLE_SIZES, ExclusionWarning, InputError
 from mrjax.core.data import SummaryData
 from mrjax.core.frames import as_text, snp_names
 from mrjax.gwas.fates import warn_of
@@ -33,6 +34,8 @@ def table_study(
     says that the outcome's effects are log odds ratios. `n` is a sample size for cML alone, so
     there is no Steiger's test with it.
     """
+    if not isinstance(source, pd.DataFrame | str | os.PathLike):
+        raise InputError("table_study takes a DataFrame, such as data.to_frame(), or a path.")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ExclusionWarning)
         table = source if isinstance(source, pd.DataFrame) else read_harmonised(source)
@@ -40,14 +43,14 @@ def table_study(
     notes = list(dict.fromkeys(str(warning.message) for warning in caught))
     warn_of(notes)
 
-    rows = data.to_frame().assign(SNP=snp_names(table, len(table)))
-    kept, columns = rows["mr_keep"].to_numpy(), find_columns(table.columns)
-    names = {"exposure": exposure_name, "outcome": outcome_name}
-    for role in names.keys() & columns:
-        names[role] = names[role] or as_text(table.iloc[kept, columns[role]]).max()
-    keep = table.columns[columns["keep"]] if "keep" in columns else "mr_keep"
-    variants = table.rename(columns={keep: "mr_keep"}).assign(mr_keep=kept)
     measured = data if n is None else data.replace(**dict.fromkeys(SAMPLE_SIZES))
+    variants, kept = measured.to_frame(), np.asarray(data.included)
+    variants.insert(0, "SNP", snp_names(table, len(table)))
+    used = data.to_frame().assign(SNP=variants["SNP"])[kept]
+    names = {"exposure": exposure_name, "outcome": outcome_name}
+    for title, column in table.items():
+        if (role := str(title).lower()) in names:
+            names[role] = names[role] or as_text(column[kept]).max()
     account = {
         "format_version": record.FORMAT_VERSION,
         "traits": {
@@ -58,8 +61,8 @@ def table_study(
         "settings": {"methods": list(results["method"]), "n": n},
         "inputs": {"table": record.fingerprint(source)},
         "versions": record.versions(),
-        "flow": {"candidates": len(table), "used": int(kept.sum())},
+        "flow": {"candidates": len(table), "used": len(used)},
         "diagnostics": {"forward": checkup(measured)},
         "notes": notes,
     }
-    return Study(results, variants, {"forward": rows[kept]}, account, record.paths_among([source]))
+    return Study(results, variants, {"forward": used}, account, record.paths_among([source]))

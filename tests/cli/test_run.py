@@ -187,6 +187,9 @@ def test_a_harmonised_table_gets_the_report_of_the_rows_that_it_keeps(tmp_path, 
     assert list(pd.read_csv(tmp_path / "variants.csv")["mr_keep"]) == [False] * 2 + [True] * 26
     for shown in ("LDL on outcome", "26 of 28", "(v02)", f"{np.exp(slope):.1f} (", "explain more"):
         assert shown in text
+    with pytest.warns(mr.DataWarning, match="v02"):
+        study = mr.table_study(table, "ivw", n=1e4)
+    assert study.record["diagnostics"]["forward"]["steiger"] is None
     with pytest.raises(mr.InputError, match="Add --out"):
         CliRunner().invoke(app, words, catch_exceptions=False)
 

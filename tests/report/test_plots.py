@@ -134,6 +134,16 @@ def test_names_are_drawn_as_text_and_a_direction_may_be_empty():
     assert first.get_xlabel() == r"SNP effect on \$\nonsense^\$"
 
 
+def test_the_wrong_kind_of_argument_is_refused_with_the_remedy():
+    estimate = mr.Estimate(0.3, 0.1, 10, details=None)
+
+    with pytest.raises(mr.InputError, match="read_harmonised"):
+        plots.scatter("table.csv", ax=axes())
+    for plot, *arguments in [(plots.scatter, DATA), (plots.snp_forest, DATA), (plots.forest,)]:
+        with pytest.raises(mr.InputError, match=r"table from mrjax\.fit"):
+            plot(*arguments, estimate, ax=axes())
+
+
 def test_thousands_of_snps_keep_a_plot_small():
     ax = plots.snp_forest(table(5000), ax=axes())
 
