@@ -9,44 +9,41 @@ from pathlib import Path
 
 import jax
 
-import mrjax as mr
 from experiments.benchmarks import (
     bayesian,
+    bma,
     cause,
+    families,
     genome_wide,
     growth,
+    individual,
     interfaces,
-    lasso,
     learning,
     lhc,
     measure,
-    mixtures,
-    multivariable,
     own_estimators,
     ratios,
     reading,
-    region,
-    regression,
     scan,
     sensitivity,
     simulation,
+    variants,
 )
 from experiments.benchmarks.measure import duration, times
 from experiments.markdown import print_header, print_row
 
 TABLES = ("growth", "genomes", "reading", "interfaces")  # parts that print a table of their own
 PARTS = ("cml", "raps", "median", "mode", "ivw", "process", "simulation", "genome-wide")
-PARTS += ("regression", "region", "mixtures", "lasso", "multivariable", "bma", "scan", "own")
+PARTS += ("variants", "individual", "bma", "scan", "own")
 PARTS += ("learning", "sensitivity", "cause", "lhc", "bayesian", *TABLES)
-FAMILIES = (simulation, genome_wide, regression, region, mixtures, lasso, multivariable, scan)
+FAMILIES = (simulation, genome_wide, variants, individual, bma, scan)
 FAMILIES += (own_estimators, learning, sensitivity, cause, lhc, bayesian)
 
 
 def print_growth() -> None:
     print_header("Method", *(f"{snps:,} SNPs" for snps in growth.SIZES))
     for method in growth.METHODS:
-        results = [growth.run(method, snps) for snps in growth.SIZES]
-        print_row(method, *(f"{duration(time)}, {peak / 1e9:.2f} GB" for time, peak in results))
+        print_row(method, *(f"{growth.peak(method, snps) / 1e9:.2f} GB" for snps in growth.SIZES))
     print_header("Replicates in a study", *(f"{count:,}" for count in simulation.MEMORY_REPLICATES))
     peaks = map(simulation.peak_memory, simulation.MEMORY_REPLICATES)
     print_row("Peak memory", *(f"{peak / 1e9:.2f} GB" for peak in peaks))
@@ -71,9 +68,7 @@ def main() -> None:
     parser.add_argument(
         "--tables", nargs="+", type=Path, default=[], help="your own, with samplesize.exposure"
     )
-    parser.add_argument(
-        "--methods", nargs="+", choices=mr.METHODS, default=mr.METHODS, help="for interfaces"
-    )
+    parser.add_argument("--methods", nargs="+", choices=families.METHODS, default=families.METHODS)
     parser.add_argument("--genal", type=Path, help="a Python that has genal-python")
     parser.add_argument("--files", type=Path, help="where to keep the generated GWAS files (3 GB)")
     arguments = parser.parse_args()
@@ -109,7 +104,7 @@ def main() -> None:
             )
     print(
         f"\n{jax.devices()[0].device_kind}, {measure.CORES} cores, {platform.machine()}, "
-        f"Python {platform.python_version()}, jax {jax.__version__}, float64"
+        f"Python {platform.python_version()}, jax {jax.__version__}"
     )
 
 

@@ -1,12 +1,11 @@
 # Times one peer on each data set of a table, and prints the mean seconds for one.
-# Usage: Rscript genome_wide.R mr.raps|GRAPPLE|MR.Rerand TABLE
+# Usage: Rscript genome_wide.R GRAPPLE|MR.Rerand TABLE
 arguments <- commandArgs(trailingOnly = TRUE)
 table <- read.csv(arguments[2])
 sets <- split(table, table$set)
 invisible(loadNamespace(arguments[1]))
 
 fit <- switch(arguments[1],
-  mr.raps = function(set) mr.raps::mr.raps(set, diagnostics = FALSE, shrinkage = TRUE),
   GRAPPLE = function(set) GRAPPLE::grappleRobustEst(
     with(set, data.frame(
       SNP,

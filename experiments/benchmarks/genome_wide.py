@@ -1,4 +1,4 @@
-"""Genome-wide RAPS, RAPS under overlap and rerandomised IVW beside R."""
+"""RAPS under overlap beside R, and the methods that take 100,000 unselected SNPs."""
 
 import sys
 import tempfile
@@ -16,9 +16,7 @@ from experiments.benchmarks.ratios import Row
 GRAPPLE = partial(mr.raps, loss="tukey", dispersion_weights="loss", overlap=0.3)
 # The title, the peer, the method, SNPs, data sets in a batch, and how many of them the peer fits.
 TASKS = (
-    ("Genome-wide RAPS", "mr.raps", mr.genome_wide_raps, 1000, 200, 2),
     ("RAPS with overlap", "GRAPPLE", GRAPPLE, 160, 1000, 1),
-    ("Rerandomised IVW", "MR.Rerand", mr.rivw, 5000, 1000, 20),
     ("Rerandomised IVW", "MR.Rerand", mr.rivw, 100_000, 50, 1),
 )
 

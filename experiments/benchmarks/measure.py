@@ -53,6 +53,7 @@ def peak_bytes() -> float:
 
 
 def command(words: Sequence[object], **environment: str) -> str:
+    environment["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # a child shares the accelerator
     done = subprocess.run(
         list(map(str, words)), env=os.environ | environment, capture_output=True, text=True
     )
@@ -78,14 +79,18 @@ def peer_seconds(task: str, data: mr.SummaryData, repeats: int) -> float:
         return r_seconds(PEER_SCRIPT, task, path, CORES, repeats)
 
 
-def method_seconds(peers: dict[str, str], data: mr.SummaryData, limit: float) -> dict[str, float]:
-    """Each task of methods.R whose package is installed: inf beyond `limit`, NaN if it fails."""
-    if not has_peer("stats"):
-        return {}
+def method_seconds(
+    task: str, package: str | None, data_sets: Sequence[mr.SummaryData | mr.MultiData], limit: float
+) -> list[float | None]:
+    """A task of methods.R on each data set: inf beyond `limit`, NaN if it fails, None if absent."""
+    if package is None or not has_peer(package):
+        return [None] * len(data_sets)
     with tempfile.TemporaryDirectory() as folder:
-        words = [PEER_SCRIPT.with_name("methods.R"), write_table(data, Path(folder)), CORES, limit]
-        lines = command(["Rscript", *words, *map(":".join, peers.items())]).splitlines()
-    return {name: float(seconds) for name, seconds in map(str.split, lines)}
+        paths = [Path(folder, f"{number}.csv") for number in range(len(data_sets))]
+        for data, path in zip(data_sets, paths, strict=True):
+            data.to_frame().to_csv(path, index=False)
+        words = ["Rscript", PEER_SCRIPT.with_name("methods.R"), task, package, CORES, limit, *paths]
+        return [float(word) for word in command(words).split()]
 
 
 def write_table(data: mr.SummaryData, folder: Path) -> Path:

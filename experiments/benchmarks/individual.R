@@ -1,12 +1,9 @@
-# Mixture methods and individual-level IV in R; prints the seconds per data set.
-# Usage: Rscript mixtures.R TASK TABLE CORES REPEATS
+# Individual-level IV in R; prints the seconds per data set.
+# Usage: Rscript individual.R TASK TABLE CORES REPEATS
 arguments <- commandArgs(trailingOnly = TRUE)
 table <- read.csv(arguments[2])
 sets <- split(table, table$set)
 
-summary_input <- function(d) {
-  MendelianRandomization::mr_input(d$beta.exposure, d$se.exposure, d$beta.outcome, d$se.outcome)
-}
 instruments <- function(d) as.matrix(d[startsWith(names(d), "z")])
 
 # What mrjax returns: the estimate, its standard error, the first stage's F, and Sargan's test.
@@ -31,14 +28,8 @@ two_sample <- function(d) {
   c(sum(optimal * big), sqrt(sum(optimal * small))) / sum(optimal * small)
 }
 
-work <- switch(arguments[1],
-  mrmix = function(d) MRMix::MRMix(d$beta.exposure, d$beta.outcome, d$se.exposure, d$se.outcome),
-  conmix = function(d) MendelianRandomization::mr_conmix(summary_input(d)),
-  hetpen = function(d) MendelianRandomization::mr_hetpen(summary_input(d)),
-  tsls = two_stage,
-  two_sample_gmm = two_sample
-)
-if (arguments[1] != "mrmix") invisible(work(sets[[1]])) # loads the package
+work <- switch(arguments[1], tsls = two_stage, two_sample_gmm = two_sample)
+invisible(work(sets[[1]]))
 cores <- min(as.integer(arguments[3]), length(sets))
 each <- function(d) for (i in seq_len(as.integer(arguments[4]))) work(d)
 shares <- split(sets, seq_along(sets) %% cores)

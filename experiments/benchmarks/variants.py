@@ -1,4 +1,4 @@
-"""The radial, robust and penalised regressions and MR-PRESSO beside their R packages."""
+"""Options and diagnostics that the registry lacks, and the two methods with their own targets."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
@@ -20,29 +20,25 @@ class Task(NamedTuple):
 
 
 _MR = "MendelianRandomization"
+_COLOC = partial(mr.coloc, exposure_sd=1.0, binary_outcome=True)
 TASKS = {
+    "mrmix": Task("MRMix", "MRMix", mr.mrmix, 20, 160, (100, 100)),
     "presso": Task("MR-PRESSO, 1,000 draws", "MRPRESSO", mr.presso, 100, 25, (2000, 2000)),
     "radial_ivw": Task(
         "Radial IVW, exact weights", "RadialMR", partial(mr.radial_ivw, weights="exact"), 8
     ),
-    "radial_egger": Task("Radial Egger", "RadialMR", mr.radial_egger),
-    "simex_egger": Task("SIMEX Egger, 1,000 draws", "simex", mr.simex_egger, 40),
-    "rucker": Task("Rücker's framework", "TwoSampleMR", mr.rucker),
     "influence": Task("Cook's distance", "stats", mr.snp_influence),
-    "robust_ivw": Task("Robust IVW", _MR, mr.robust_ivw, 1000),
-    "robust_egger": Task("Robust Egger", _MR, mr.robust_egger, 1000),
     "penalised_ivw": Task("IVW, penalised weights", _MR, partial(mr.ivw, penalised=True)),
     "penalised_egger": Task("Egger, penalised weights", _MR, partial(mr.egger, penalised=True)),
-    "pivw": Task("pIVW", _MR, mr.pivw, 20_000),
+    "coloc": Task("Colocalisation", "coloc", _COLOC, snps=1000),
     "fieller": Task("pIVW, Fieller's set", _MR, partial(mr.pivw, fieller=True), 100),
 }
 
 
 @cache
-def peer_times(snps: int) -> dict[str, float]:
-    """Seconds for one data set, from one R process, for the tasks whose package is installed."""
-    peers = {name: task.peer for name, task in TASKS.items() if task.snps == snps}
-    return measure.method_seconds(peers, simulate(snps), limit=300)
+def peer_time(name: str) -> float | None:
+    task = TASKS[name]
+    return measure.method_seconds(name, task.peer, [simulate(task.snps)], limit=300)[0]
 
 
 def row(name: str, *, batched: bool) -> Row:
@@ -51,10 +47,10 @@ def row(name: str, *, batched: bool) -> Row:
     first, warm = measure.first_and_warm(lambda: task.method(data), budget=0.2)
     work = f"{task.title}, {task.snps} SNPs" + batched * f", per data set of {task.sets:,}"
     warm /= task.sets if batched else 1
-    return Row(work, task.peer, task.targets[batched], first, warm, peer_times(task.snps).get(name))
+    return Row(work, task.peer, task.targets[batched], first, warm, peer_time(name))
 
 
 def jobs() -> Iterator[tuple[str, Callable[[], Row]]]:
     for name in TASKS:
         for batched in (False, True):
-            yield "regression", partial(row, name, batched=batched)
+            yield "variants", partial(row, name, batched=batched)
