@@ -1,4 +1,4 @@
-"""Keeping traced and compiled programs between processes."""
+"""Shortening first calls: quicker compilation, and programs that are kept between processes."""
 
 import contextlib
 import functools
@@ -11,11 +11,21 @@ from typing import Any
 
 import jax
 from jax.experimental.compilation_cache import compilation_cache
+from jax.extend.core import get_opaque_trace_state
 
 _traces: Path | None = None
 
-# These programs mostly run once, and XLA's older emitters compile them in 60% of the time.
-_QUICKLY = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else None
+
+def quick_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit`, with XLA's older CPU emitters while it has them: they compile a third faster."""
+    nested = jax.jit(function, **options)
+    if jax.__version_info__ >= (0, 11):
+        return nested
+    # JAX takes compiler options only for the outermost program.
+    outermost = jax.jit(function, compiler_options={"xla_cpu_use_fusion_emitters": False}, **options)
+    with jax.core.eval_context():
+        untraced = get_opaque_trace_state()
+    return lambda *given: (outermost if get_opaque_trace_state() == untraced else nested)(*given)
 
 
 def enable_cache(directory: str | os.PathLike[str] | None = None) -> Path:
@@ -43,7 +53,7 @@ def persistent(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     JAX's own cache saves compilation but not tracing, which is half of a short run. `function` must
     be mrjax's own code, the only one called `name`, and take and return plain containers of arrays.
     """
-    jitted = jax.jit(function, compiler_options=_QUICKLY)
+    jitted = quick_jit(function)
     loaded: dict[str, Callable[..., Any]] = {}
 
     def call(*arguments: Any) -> Any:
@@ -58,7 +68,7 @@ def persistent(function: Callable[..., Any], name: str) -> Callable[..., Any]:
                 stored = bytes(jax.export.export(jax.jit(function))(*arguments).serialize())
                 _write(path, stored)
             program = jax.export.deserialize(bytearray(stored)).call
-            loaded[types] = jax.jit(program, compiler_options=_QUICKLY)
+            loaded[types] = quick_jit(program)
         return loaded[types](*arguments)
 
     return call

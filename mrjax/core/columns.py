@@ -28,11 +28,14 @@ def _plain(name: Hashable) -> str:
     return re.sub(r"[\W_]", "", str(name)).lower()
 
 
+_PLAIN_NAMES = {field: [_plain(name) for name in names] for field, names in NAMES.items()}
+
+
 def _matches(header: Iterable[Hashable]) -> dict[str, list[int]]:
     plain = [_plain(name) for name in header]
     return {
-        field: [place for name in names for place, own in enumerate(plain) if own == _plain(name)]
-        for field, names in NAMES.items()
+        field: [place for name in names for place, own in enumerate(plain) if own == name]
+        for field, names in _PLAIN_NAMES.items()
     }
 
 

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from mrjax.core.batching import chunk_for, differentiable_if, is_real, one_at_a_time, spread
+from mrjax.core.cache import quick_jit
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status, first_failure
@@ -83,7 +84,7 @@ def published(
 
     run.__name__ = method.__name__  # the name in profiles and in the compilation cache
     receive.__qualname__ = method.__qualname__  # and in errors about arguments
-    compiled = jax.jit(run, static_argnames="static")
+    compiled = quick_jit(run, static_argnames="static")
 
     @functools.wraps(method)
     def public(*arguments: Any, **keywords: Any) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
+from mrjax.core.cache import quick_jit
 from mrjax.core.checks import InputError
 from mrjax.core.data import is_traced
 from mrjax.core.display import Tabular, frame_of
@@ -172,13 +173,13 @@ def format_p_value(neg_log10_p: float) -> str:
     return f"{digits}e{int(exponent) - shift}"
 
 
-@jax.jit
+@quick_jit
 def _test(beta: Array, se: Array, df: Array | None, profile: Profile | None) -> tuple[Array, Array]:
     log_p = log_p_value(beta / se if profile is None else jnp.sqrt(profile.at_zero), df)
     return jnp.exp(log_p), jnp.abs(log_p) / math.log(10)
 
 
-@jax.jit
+@quick_jit
 def _interval(
     beta: Array, se: Array, df: Array | None, profile: Profile | None, level: Any
 ) -> tuple[Array, Array]:
