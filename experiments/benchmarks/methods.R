@@ -25,11 +25,11 @@ prepare <- function(table) {
     function() do.call(method, inputs)
   }
   of <- function(name) getExportedValue(arguments[2], name)
-  plain <- function(name, ...) bound(of(name), bx, by, sx, sy, ...)
-  single <- function(name, ...) bound(of(name), of("mr_input")(bx, sx, by, sy), ...)
-  linked <- function(name, ...) bound(of(name), of("mr_input")(bx, sx, by, sy, ld(0.25)), ...)
-  several <- function(name, ...) bound(of(name), of("mr_mvinput")(bx, sx, by, sy), ...)
-  radial <- function(name, ...) bound(of(name), of("format_radial")(bx, by, sx, sy, table$SNP), 0.05, 3, ...)
+  plain <- function(export, ...) bound(of(export), bx, by, sx, sy, ...)
+  single <- function(export, ...) bound(of(export), of("mr_input")(bx, sx, by, sy), ...)
+  linked <- function(export, ...) bound(of(export), of("mr_input")(bx, sx, by, sy, ld(0.25)), ...)
+  several <- function(export, ...) bound(of(export), of("mr_mvinput")(bx, sx, by, sy), ...)
+  radial <- function(export, ...) bound(of(export), of("format_radial")(bx, by, sx, sy, table$SNP), 0.05, 3, ...)
   fast <- function(method) bound(
     of("fast_mr_grid"), t(bx), t(by), t(sx), t(sy),
     methods = method, nboot = 1000, seed = 1, threads = threads

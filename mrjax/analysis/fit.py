@@ -78,9 +78,9 @@ def fit(
         return {"n_snps": int(n_snps), **columns, "status": words}
 
     workers = 1 if len(compact.get("ld", ())) > _LARGE_LD else count_cores()
-    # Compiling and running both release the GIL.
+    # Compiling and running both release the GIL. Lists tend to end with their slowest method.
     with one_blas_thread("ld" in compact and workers > 1), ThreadPoolExecutor(workers) as pool:
-        rows = list(pool.map(run, [method for _, method in chosen]))
+        rows = list(pool.map(run, [method for _, method in reversed(chosen)]))[::-1]
     table = pd.DataFrame(
         [{"method": name} | row for (name, _), row in zip(chosen, rows, strict=True)]
     )

@@ -26,6 +26,7 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 _CPU_CHUNK_SNPS = 2**13
 _ACCELERATOR_CHUNK_SNPS = 2**18
 _MAX_CHUNKS_PER_TASK = 64
+_ALIGNED_ROWS = 8  # JAX copies a slice unless it starts at a multiple of 64 bytes
 
 
 def on_cpu() -> bool:
@@ -104,23 +105,25 @@ def spread(
     devices = jax.local_devices()
     workers = count_cores() if on_cpu() else len(devices)
     tasks = workers * divide_up(count, workers * chunk_size * _MAX_CHUNKS_PER_TASK)
-    length = divide_up(count, tasks)
-    chunk_size = divide_up(length, divide_up(length, chunk_size))
-    length = min(count, chunk_size * divide_up(length, chunk_size))
+    stride = divide_up(count, tasks)
+    if stride > 8 * _ALIGNED_ROWS:
+        stride = _ALIGNED_ROWS * divide_up(stride, _ALIGNED_ROWS)
+    chunk_size = divide_up(stride, divide_up(stride, chunk_size))
+    length = min(count, chunk_size * divide_up(stride, chunk_size))
     members = jax.tree.map(lambda leaf: leaf if _is_key(leaf) else np.asarray(leaf), members)
 
     def run(start: int) -> Any:
-        # The last task overlaps the one before it, so that all share one compiled program.
+        # Tasks overlap, so that all share one compiled program.
         first = min(start, count - length)
         part = jax.tree.map(lambda leaf: leaf[first : first + length], members)
-        placed = jax.device_put((part, traced), devices[start // length % len(devices)])
+        placed = jax.device_put((part, traced), devices[start // stride % len(devices)])
         result = _map_chunks(*placed, estimator, static, chunk_size)
-        return jax.tree.map(lambda leaf: np.asarray(leaf)[start - first :], result)
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[start - first :][:stride], result)
 
     has_ld = options.get("ld") is not None or getattr(data, "ld", None) is not None
     is_genome = isinstance(data, SummaryData) and data.shape[-1] >= MIN_SNPS  # CAUSE's mixture
     with one_blas_thread(has_ld or is_genome), ThreadPoolExecutor(workers) as pool:
-        parts = list(pool.map(run, range(0, count, length)))
+        parts = list(pool.map(run, range(0, count, stride)))
     return cast(Result, jax.device_put(jax.tree.map(lambda *rows: np.concatenate(rows), *parts)))
 
 

@@ -1,5 +1,6 @@
 """MM regression with Tukey's bisquare (Yohai 1987), for a design of a few columns."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from mrjax.core import order
-from mrjax.core.batching import one_at_a_time
+from mrjax.core.batching import on_cpu, one_at_a_time
 from mrjax.core.estimate import Status, first_failure
 from mrjax.core.sandwich import invert
 from mrjax.core.solver import implicit, newton, solve
@@ -21,6 +22,7 @@ _STARTS_PER_COLUMN_SQUARED = 64
 _FINALISTS = 16
 _SAME_FIT = 0.05  # in standard errors
 _MAX_TURNS = 20
+_CACHED_RESIDUALS = 2**16
 _WIDE_ROUNDS, _NARROW_ROUNDS, _M_ROUNDS = 3, 25, 25
 
 
@@ -165,24 +167,39 @@ def _search(rows: _Rows, mask: Array) -> tuple[Array, Array]:
     fits = _solve_each(jnp.vstack([rows.x, rows.y]).T[chosen])
     fits = jnp.where(jnp.isfinite(fits), fits, 0)
 
+    def losses(fits: Array, log_scale: Array) -> Array:
+        return _in_blocks(partial(rows.loss, scale=jnp.exp(log_scale[0])), fits, len(rows.y))
+
     def lead(fits: Array, log_scale: Array) -> tuple[Array, Array]:
-        leader = fits[jnp.argmin(rows.loss(fits, jnp.exp(log_scale[0])))]
+        leader = fits[jnp.argmin(losses(fits, log_scale))]
         return leader, rows.log_scale(leader, log_scale)
 
     def descend(fits: Array, log_scale: Array, rounds: int) -> Array:
         step = partial(_reweight, rows, jnp.exp(log_scale[0]) * _S_CUTOFF)
-        return jnp.asarray(jax.lax.fori_loop(0, rounds, lambda _, fits: step(fits), fits))
+        repeat = partial(jax.lax.fori_loop, 0, rounds, lambda _, fits: step(fits))
+        return _in_blocks(repeat, fits, len(rows.y))
 
     log_scale = rows.log_scale(fits[0], jnp.zeros(1, fits.dtype))
     log_scale = jax.lax.fori_loop(0, 2, lambda _, guess: lead(fits, guess)[1], log_scale)
     fits = descend(fits, log_scale, _WIDE_ROUNDS)
-    fits = fits[order.argsort(rows.loss(fits, jnp.exp(log_scale[0])))]
+    fits = fits[order.argsort(losses(fits, log_scale))]
     gaps = jnp.abs(jnp.diff(fits, axis=0, prepend=jnp.inf)).max(axis=1)
     is_repeat = gaps < _SAME_FIT * jnp.exp(log_scale[0])
     fits = fits[jnp.flatnonzero(~is_repeat, size=_FINALISTS)]
     log_scale = rows.log_scale(fits[0], log_scale)
     leader, log_scale = lead(descend(fits, log_scale, _NARROW_ROUNDS), log_scale)
     return leader, jnp.exp(log_scale[0])
+
+
+def _in_blocks(function: Callable[[Array], Array], fits: Array, rows: int) -> Array:
+    """`function(fits)`; on a CPU, for as many fits at a time as keep their residuals in cache."""
+    size = len(fits)
+    while on_cpu() and size * rows > _CACHED_RESIDUALS and size > _FINALISTS and size % 2 == 0:
+        size //= 2
+    if size == len(fits):
+        return function(fits)
+    results = jax.lax.map(function, fits.reshape(-1, size, fits.shape[1]))
+    return jnp.asarray(results).reshape(len(fits), *results.shape[2:])
 
 
 def _polish(rows: _Rows) -> tuple[Array, Array, Array]:
