@@ -58,12 +58,19 @@ def call(name: str, function: Any) -> str:
     return f"{name}{inspect.Signature([p.replace(annotation=p.empty) for p in kept])}"
 
 
+def members(kind: type) -> dict[str, Any]:
+    """A class's own, and those of its bases in mrjax that have no entry."""
+    bases = [base for base in kind.__bases__ if base.__module__.startswith("mrjax.")]
+    unlisted = [base for base in bases if base.__name__ not in mr.__all__]
+    return {name: member for own in (*unlisted, kind) for name, member in vars(own).items()}
+
+
 def describe(name: str, value: Any) -> Iterator[str]:
     yield f"### {name}"
     if not inspect.isclass(value):
         yield f"`{call(name, value)}`"
     yield inspect.cleandoc(value.__doc__)
-    for attribute, member in vars(value).items() if inspect.isclass(value) else ():
+    for attribute, member in members(value).items() if inspect.isclass(value) else ():
         member = getattr(member, "__func__", member)
         is_method = inspect.isfunction(member)
         if attribute[0] != "_" and (is_method or isinstance(member, property)) and member.__doc__:
@@ -75,9 +82,9 @@ def describe(name: str, value: Any) -> Iterator[str]:
 def page() -> str:
     entries = sorted(public(), key=lambda entry: (section(entry), entry[0].lower()))
     blocks = [INTRODUCTION.strip()]
-    for place, members in groupby(entries, section):
+    for place, group in groupby(entries, section):
         blocks.append(f"## {list(SECTIONS.values())[place]}")
-        blocks += [block for member in members for block in describe(*member)]
+        blocks += [block for entry in group for block in describe(*entry)]
     return "\n\n".join(blocks) + "\n"
 
 

@@ -29,9 +29,31 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
 
 
+class MaskedRows(Tabular):
+    """Data with a row for each SNP, of which a mask may leave some out."""
+
+    beta_outcome: Array
+    mask: Array | None
+
+    @property
+    def shape(self) -> Shape:
+        """The batch axes, then the number of rows, masked ones included."""
+        return self.beta_outcome.shape
+
+    @property
+    def included(self) -> Array:
+        """The mask, all true if there is none."""
+        return jnp.ones(self.shape, bool) if self.mask is None else self.mask
+
+    @property
+    def n_snps(self) -> Array:
+        """The number of rows that are not masked."""
+        return self.included.sum(axis=-1)
+
+
 @jax.tree_util.register_pytree_with_keys_class
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class SummaryData(Tabular):
+class SummaryData(MaskedRows):
     """Associations of SNPs with an exposure and an outcome, for the same alleles.
 
     SNPs are on the last axis and any axes before it are a batch of data sets. A sample size is one
@@ -118,24 +140,9 @@ class SummaryData(Tabular):
         return type(self)(**fields)
 
     @property
-    def shape(self) -> Shape:
-        """The batch axes, then the number of rows, masked ones included."""
-        return self.beta_exposure.shape
-
-    @property
     def effects(self) -> tuple[Array, Array, Array, Array]:
         """(bx, sx, by, sy), as the equations call them."""
         return self.beta_exposure, self.se_exposure, self.beta_outcome, self.se_outcome
-
-    @property
-    def included(self) -> Array:
-        """The mask, all true if there is none."""
-        return jnp.ones(self.shape, bool) if self.mask is None else self.mask
-
-    @property
-    def n_snps(self) -> Array:
-        """The number of rows that are not masked."""
-        return self.included.sum(axis=-1)
 
     @property
     def sound(self) -> Array:

@@ -58,7 +58,7 @@ def first_failure(*statuses: Array | int) -> Array:
 
 
 def in_words(statuses: Any) -> Any:
-    """An array of each status's words."""
+    """The words of one status, or an array of them for a batch."""
     words = np.empty(max(Status) + 1, object)
     words[list(_WORDS)] = list(_WORDS.values())
     return words[np.asarray(statuses)]
@@ -130,7 +130,7 @@ class Estimate(Tabular, Generic[Details]):
         return self.profile.intervals(float(critical_value(level)) ** 2)
 
     def numbers(self, level: float = 0.95) -> tuple[Array, ...]:
-        """The values of the columns `NUMBERS`."""
+        """beta, se, the two confidence limits, the p-value and its −log10."""
         return self.beta, self.se, *self.ci(level), self.p_value, self.neg_log10_p
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
@@ -155,7 +155,7 @@ class Estimate(Tabular, Generic[Details]):
             failed = np.count_nonzero(self.status)
             return f"Estimate(shape={self.beta.shape}, beta={beta}, se={se}, failed={failed})"
         if self.status != Status.OK:
-            return f"Estimate(n_snps={self.n_snps}, failed: {Status(int(self.status)).words})"
+            return f"Estimate(n_snps={self.n_snps}, failed: {in_words(self.status)})"
         (low, high), kind = self.ci(), "credible interval" if self._is_credible else "CI"
         return (
             f"Estimate(beta={self.beta:.4g}, se={self.se:.4g}, 95% {kind} {low:.4g} to {high:.4g}, "

@@ -13,8 +13,8 @@ from jax import Array
 from mrjax.core import data as single
 from mrjax.core.checks import EFFECTS, SAMPLE_SIZES, InputError, check_values, listed
 from mrjax.core.columns import NAMES
-from mrjax.core.data import Shape, SummaryData, is_traced
-from mrjax.core.display import Tabular, frame_of
+from mrjax.core.data import MaskedRows, SummaryData, is_traced
+from mrjax.core.display import frame_of
 from mrjax.core.multi_frames import frame_to_multi_arrays
 
 MAX_EXPOSURES = 1000
@@ -25,7 +25,7 @@ _OF_EXPOSURES = ("beta_exposure", "se_exposure", "n_exposure")
 
 @jax.tree_util.register_pytree_with_keys_class
 @dataclass(frozen=True, init=False, eq=False, repr=False)
-class MultiData(Tabular):
+class MultiData(MaskedRows):
     """`SummaryData` with exposure arrays of shape (snps, exposures), after any batch axes.
 
     `se_exposure` may be None for methods that do not use it. `n_exposure` is one number, one for
@@ -115,11 +115,6 @@ class MultiData(Tabular):
         raise InputError(f"There is no exposure {exposure!r}; there are {listed(self.labels)}.")
 
     @property
-    def shape(self) -> Shape:
-        """The batch axes, then the number of rows, masked ones included."""
-        return self.beta_outcome.shape
-
-    @property
     def n_exposures(self) -> int:
         return self.beta_exposure.shape[-1]
 
@@ -127,15 +122,6 @@ class MultiData(Tabular):
     def labels(self) -> tuple[str, ...]:
         """The names, or else exposure1, exposure2, ..."""
         return self.names or tuple(f"exposure{k + 1}" for k in range(self.n_exposures))
-
-    @property
-    def included(self) -> Array:
-        """The mask, all true if there is none."""
-        return jnp.ones(self.shape, bool) if self.mask is None else self.mask
-
-    @property
-    def n_snps(self) -> Array:
-        return self.included.sum(axis=-1)
 
     @property
     def weighted(self) -> tuple[Array, Array]:

@@ -4,13 +4,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
 
-from mrjax.core.batching import differentiable_if, is_real
+from mrjax.core.batching import differentiable_if
 from mrjax.core.checks import InputError, listed
 from mrjax.core.contract import Method, conclude, published, require_x64
 from mrjax.core.data import is_traced
@@ -18,6 +17,7 @@ from mrjax.core.estimate import Status, first_failure
 from mrjax.core.gram import MAX_INFLATION, regress
 from mrjax.core.multi import MultiData
 from mrjax.core.options import Options, bind_options
+from mrjax.core.precision import in_precision
 
 # The correlation of the errors: of the exposures, or of the exposures and then the outcome.
 Correlation = Any
@@ -63,8 +63,7 @@ def mv_estimator(
             clean, status = _admit(data, spare_snps)
             options = differentiable_if(status == Status.OK, traced) | static
             result = conclude(method(clean, **options), data.n_snps, status)
-            precision = data.beta_outcome.dtype
-            return jax.tree.map(lambda x: x.astype(precision) if is_real(x) else x, result)
+            return in_precision(result, data.beta_outcome.dtype)
 
         return published(method, receive, fit)
 
@@ -179,9 +178,8 @@ def _admit(data: MultiData, spare_snps: int | None) -> tuple[MultiData, Array]:
         def own(values: Array | None, filler: float) -> Array | None:
             if values is None:
                 return None
-            return jnp.where(mask[:, None] if values.ndim > 1 else mask, values, filler).astype(
-                float
-            )
+            kept = mask[:, None] if values.ndim > 1 else mask
+            return jnp.where(kept, values, filler).astype(float)
 
         exposures = own(data.beta_exposure, 0), own(data.se_exposure, 1)
         outcome = own(data.beta_outcome, 0), own(data.se_outcome, 1)

@@ -4,7 +4,6 @@ A variant is built from its number only when its chunk runs, and a refit keeps n
 neither values nor gradients need memory of order SNPs × variants.
 """
 
-import dataclasses
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -62,7 +61,7 @@ def checked_fit(estimator: Callable[..., Any], data: Any, options: Options) -> E
         fit = estimator(data, **options)
     if not isinstance(fit, Estimate):
         raise InputError(f"{name} must return an mrjax.Estimate.")
-    slim = dataclasses.replace(fit, details=None)
+    slim = Estimate(fit.beta, fit.se, fit.n_snps, None, fit.status, fit.df, fit.profile)
     concluded: Estimate[None] = conclude(slim, data.n_snps, jnp.array(Status.OK.value))
     return concluded
 

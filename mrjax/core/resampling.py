@@ -12,14 +12,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from mrjax.core import order
-from mrjax.core.batching import on_cpu, one_at_a_time
+from mrjax.core.batching import divide_up, on_cpu, one_at_a_time
 from mrjax.core.checks import InputError
 from mrjax.core.contract import require_data
 from mrjax.core.data import SummaryData
 from mrjax.core.multi import MultiData
-from mrjax.core.options import Count
+from mrjax.core.options import Count, Overlap, checked
 
-Draws = Annotated[int, Count(2, 1_000_000)]
+_MAX_DRAWS = 1_000_000
+
+Draws = Annotated[int, Count(2, _MAX_DRAWS)]
 Key = Array | int | None
 
 _DRAWS_PER_BLOCK = 128
@@ -45,9 +47,11 @@ def perturb(
 
     `overlap` is the correlation of the two errors.
     """
+    require_data(data, "perturb")
     if len(data.shape) > 1:
         raise InputError("perturb takes one data set.")
-    require_data(data, "perturb")
+    draws = checked("draws", Annotated[int, Count(1, _MAX_DRAWS)], draws)
+    overlap = checked("overlap", Overlap, overlap)
     bx, by = add_noise(data, perturbation_noise(as_key(key), data, draws), overlap)
     copies: SummaryData = jax.tree.map(lambda x: jnp.broadcast_to(x, (draws, *x.shape)), data)
     return copies.replace(beta_exposure=bx.T, beta_outcome=by.T)
@@ -111,8 +115,8 @@ def bootstrap(
     The statistic takes noise of shape (per_snp, snps, lanes) and returns arrays of shape (lanes,).
     Draws come in blocks, which on a CPU run in turn: memory is of order SNPs + draws.
     """
-    blocks = -(-(draws + 1) // _DRAWS_PER_BLOCK)
-    lanes = -(-(draws + 1) // blocks)
+    blocks = divide_up(draws + 1, _DRAWS_PER_BLOCK)
+    lanes = divide_up(draws + 1, blocks)
     key = as_key(key)
 
     def draw(block: Array) -> Array:

@@ -51,7 +51,7 @@ def newton(equations: Equations, start: Array, lower: Sequence[float] = (-math.i
         return ~state.converged & (state.steps < _MAX_STEPS) & jnp.isfinite(state.x).all()
 
     def advance(state: _State) -> _State:
-        jacobian, value = _linearise(equations, state.x)
+        jacobian, value = linearise(equations, state.x)
         inverse = invert(jacobian)
         falling = jnp.diag(jacobian) < 0
         alone = jnp.where(falling, -value / jnp.diag(jacobian), jnp.sign(value) * state.radius)
@@ -85,14 +85,24 @@ def implicit(equations: Equations, root: Array) -> Array:
 
     @jax.jit
     def step(x: Array) -> Array:
-        jacobian, value = _linearise(equations, x)
+        jacobian, value = linearise(equations, x)
         return x - (invert(jacobian) * value[None, :]).sum(axis=1)
 
     root = jax.lax.stop_gradient(root)
     return jnp.asarray(unless_differentiated(root, step(step(root))))
 
 
-def _linearise(equations: Equations, x: Array) -> tuple[Array, Array]:
+def dispersion_equation(ratio: Array, level: Array) -> Array:
+    """For a `level` ≥ 0 of extra variance, which should bring a falling `ratio` of sums down to 1.
+
+    It is log ratio, bent to have its root at 0 if the ratio is already below 1 there.
+    """
+    excess = jnp.log(ratio + 1e-15)
+    return jnp.where(excess > -level, excess, -level)
+
+
+def linearise(equations: Equations, x: Array) -> tuple[Array, Array]:
+    """The Jacobian and the value, in one pass."""
     jacobian, value = jax.jacfwd(lambda x: (equations(x),) * 2, has_aux=True)(x)
     return jacobian, value
 

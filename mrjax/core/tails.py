@@ -44,6 +44,17 @@ def critical_value(level: Array | float, df: Array | None = None) -> Array:
     return jnp.where(jnp.isinf(df), normal, jnp.vectorize(one)(_finite(df)))
 
 
+def normal_score(log_p: Array) -> Array:
+    """The z with this two-sided log p-value, by Newton's method with a slope right to 6%."""
+
+    def closer(_: int, z: Array) -> Array:
+        excess: Array = log_p_value(z) - log_p
+        return z + 2 * excess / (z + jnp.sqrt(z**2 + 8 / math.pi))
+
+    start = jax.lax.stop_gradient(jnp.sqrt(-2 * log_p))
+    return jnp.asarray(jax.lax.fori_loop(0, 14, closer, start))
+
+
 def _once_for_each_value(function: Callable[[Array], Array], counts: Array) -> Array:
     """`function` of each count. A large batch has few distinct ones, which are taken in turn."""
     beyond = np.iinfo(counts.dtype).max

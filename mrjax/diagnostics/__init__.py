@@ -1,1 +1,1 @@
-"""Checks on the instruments: heterogeneity and strength."""
+"""Checks on instruments, samples and fits."""

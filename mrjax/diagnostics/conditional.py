@@ -38,7 +38,7 @@ class Influence:
 
 @mv_estimator(spare_snps=0, needs_errors=True, prepare=warn_without_overlap)
 def conditional_f(data: MultiData, *, overlap: Correlation = None) -> ConditionalF:
-    """How strongly the SNPs predict each exposure, beyond what the other exposures predict.
+    """How strongly the SNPs predict each exposure, given the others (Sanderson et al. 2021).
 
     With aᵀbx the residual of its effects from least squares on theirs, and Sxx the errors'
     covariance, Q = Σ (aᵀbx)²/aᵀSxx a and F = Q/(m − d + 1). For one exposure it is the mean F.
@@ -54,7 +54,7 @@ def conditional_f(data: MultiData, *, overlap: Correlation = None) -> Conditiona
 def q_a(data: MultiData, *, overlap: Correlation = None) -> Heterogeneity:
     """Q = Σ (by − θᵀbx)²/Var(by − θᵀbx) at the `mv_ivw` estimate, on m − d degrees of freedom.
 
-    Unlike `mv_ivw`'s own Q, it allows for the errors of bx.
+    Unlike `mv_ivw`'s own Q, it allows for the errors of bx (Sanderson et al. 2021).
     """
     beta = regress(*data.weighted).beta
     q = MultiResiduals.of(data, overlap).squared(beta[:, None]).sum()

@@ -27,7 +27,7 @@ class Frequencies:
 
 @sample_estimator
 def compare_frequencies(first: Sample, second: Sample) -> Frequencies:
-    """Test whether the allele frequencies differ, as a sign of heterogeneous samples.
+    """Do the allele frequencies differ, as in heterogeneous samples (Zhao, Wang et al. 2019)?
 
         z = (mean₁ − mean₂)/√(var₁/n₁ + var₂/n₂)
 

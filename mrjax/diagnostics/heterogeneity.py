@@ -40,7 +40,7 @@ class Influence:
 
 @estimator(min_snps=2, ld="allowed")
 def cochran_q(data: SummaryData) -> Heterogeneity:
-    """Q = Σ (by − θ bx)²/sy² at the IVW estimate, on m − 1 degrees of freedom.
+    """Q = Σ (by − θ bx)²/sy² at the IVW estimate, on m − 1 degrees (Bowden et al. 2017).
 
     Weak instruments inflate it when θ ≠ 0; `profile_likelihood(data).details.q` allows for them.
     """

@@ -13,7 +13,7 @@ from mrjax.core.data import SummaryData
 from mrjax.core.resampling import Key, bootstrap, canonical_order, drawn_rows
 from mrjax.core.residuals import Residuals, rescale
 from mrjax.core.search import minimise
-from mrjax.core.solver import implicit, newton
+from mrjax.core.solver import dispersion_equation, implicit, newton
 from mrjax.estimators.outliers import chi_square_tail
 
 _TOLERANCE = 1e-3  # in Q and in log f, before Newton's method finishes the job
@@ -59,8 +59,7 @@ def _solve(data: SummaryData) -> tuple[Array, Array, Array]:
 
     def excess(slope: Array, log_scale: Array) -> Array:
         dispersion = widened(log_scale).squared(slope).sum() / (data.n_snps - 1)
-        ratio = jnp.log(dispersion + 1e-15)
-        return jnp.where(ratio > -log_scale, ratio, -log_scale)
+        return dispersion_equation(dispersion, log_scale)
 
     def fitted_scale(slope: Array, start: Array) -> Array:
         return newton(lambda x: excess(slope, x[0])[None], start[None], (0,)).x[0]
@@ -134,5 +133,6 @@ def exact_interval(data: SummaryData, slope: Array, level: float) -> tuple[Array
         return jnp.where(side * position < infinity, arc.slope(position), unbounded)
 
     ends = jax.vmap(end)(jnp.array([-1, 1], slope.dtype)) * unit_y / unit_x
-    ends = jnp.where(room(start) >= 0, ends, jnp.nan)
-    return ends.min(), ends.max()
+    # NaN comes last, as a CPU's `min` and `max` drop it from a large batch.
+    low, high = jnp.where(room(start) >= 0, jnp.stack([ends.min(), ends.max()]), jnp.nan)
+    return low, high

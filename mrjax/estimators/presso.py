@@ -44,7 +44,7 @@ def presso(
     distribution: Literal["t", "normal"] = "t",
     key: Key = None,
 ) -> Estimate[PressoDetails]:
-    """IVW without the SNPs that MR-PRESSO finds to be outliers, and its three tests.
+    """MR-PRESSO: IVW without the outliers, and its three tests (Verbanck et al. 2018).
 
     With θ₋j the IVW slope without SNP j, and e_j = by − θ₋j bx:
 

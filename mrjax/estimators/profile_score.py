@@ -16,7 +16,7 @@ from mrjax.core.losses import LOSSES, Loss, Moments
 from mrjax.core.residuals import Arc, Residuals
 from mrjax.core.sandwich import sandwich
 from mrjax.core.search import minimise
-from mrjax.core.solver import Root, implicit, newton
+from mrjax.core.solver import Root, dispersion_equation, implicit, newton
 
 DispersionWeights = Literal["uniform", "exposure", "loss"]
 
@@ -101,7 +101,7 @@ class ProfileScore:
         return jnp.sum(self.shrunk(residuals, slope, exposure) * psi * root_precision)
 
     def excess(self, slope: Array, log_spread: Array) -> Array:
-        """The equation for log(1 + τ²) as a log ratio, bent to have a root at 0 if τ² wants < 0."""
+        """The equation for log(1 + τ²)."""
         residuals = self.dispersed(jnp.expm1(log_spread))
         t = residuals.standardised(slope)
         if self.matches_loss:
@@ -111,8 +111,7 @@ class ProfileScore:
             weight = self.weight * jax.lax.rsqrt(residuals.variance(slope)) ** 2
             found = (weight * t * self.loss.psi(t)).sum()
             expected = self.moments.delta * weight.sum()
-        excess = jnp.log(found / expected + 1e-15)
-        return jnp.where(excess > -log_spread, excess, -log_spread)
+        return dispersion_equation(found / expected, log_spread)
 
     def excess_moments(self, v: Array) -> tuple[Array, Array]:
         """The expected fall with τ² of its equation, taken as a sum, and that sum's variance."""

@@ -48,13 +48,14 @@ def radial_ivw(
     draws: Draws = 1000,
     key: Key = None,
 ) -> Estimate[RadialDetails]:
-    """Least squares of r√W on √W through the origin, for ratios r = by/bx with weights W.
+    """Least squares of r√W on √W through the origin, for r = by/bx (Bowden et al. 2018, 2019).
 
     "first_order" weights are bx²/sy², and "second_order" ones are 1/Var r by the delta method. The
     others are W(θ) = bx²/(sy² + θ² sx²): "modified" at the first-order slope, "iterative" at the
     slope that reproduces itself, and "exact" at the global minimiser of Q(θ) = Σ W(θ) (r − θ)².
-    Only that one is free of weak-instrument bias; for its random effects, which take `draws` and
-    `key`, see `exact_random_effects`. Each Q_j is a squared residual, tested at `level`/m.
+    Only that one is free of weak-instrument bias. Its random effects multiply sy² by the least
+    f ≥ 1 for which Q ≤ m − 1, and its standard error is then from `draws` resamples of the SNPs.
+    Each Q_j is a squared residual, tested at `level`/m.
 
     Assumes balanced pleiotropy and InSIDE.
     """
@@ -86,7 +87,7 @@ def radial_egger(
     distribution: Literal["t", "normal"] = "t",
     level: Level = 0.05,
 ) -> Estimate[RadialDetails]:
-    """Least squares of r√W on √W with an intercept; `radial_ivw` describes the weights.
+    """Least squares of r√W on √W with an intercept (Bowden et al. 2018); W is as in `radial_ivw`.
 
     Assumes InSIDE for the effects divided by sy, and that sx is negligible beside the spread of
     |bx|.

@@ -58,13 +58,27 @@ def profile_likelihood(data: SummaryData) -> Estimate[ProfileDetails]:
 
 @estimator(min_snps=3)
 def aps(data: SummaryData) -> Estimate[RAPSDetails]:
-    """The adjusted profile score: `raps` with squared loss and the 2020 paper's weights."""
+    """The adjusted profile score (Zhao et al. 2020): `raps` with squared loss.
+
+    With v = sy² + τ² + θ² sx² and t = (by − θ bx)/√v,
+
+        θ minimises Σ t² globally,   and   Σ sx² (t² − 1)/v = 0,   or else τ² = 0.
+
+    SNPs with sx above ten times the median are left out, as one of them would decide τ² alone.
+
+    Assumes direct effects that are N(0, τ²) and independent of instrument strength.
+    """
     return raps(data, loss="l2", dispersion_weights="exposure")
 
 
 @estimator(min_snps=3)
 def genome_wide_raps(data: SummaryData) -> Estimate[RAPSDetails]:
-    """`raps` with shrinkage, for SNPs of any strength that were chosen in a third GWAS."""
+    """`raps` with shrinkage, so that SNPs with no effect add little noise (Zhao et al. 2019).
+
+        Σ ĝ ψ(t)/√v = 0,   ĝ the posterior mean of a true exposure effect under a fitted prior
+
+    Assumes what `raps` does, and SNPs of any strength that were chosen in a third GWAS.
+    """
     return raps(data, shrinkage=True)
 
 

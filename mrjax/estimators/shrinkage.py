@@ -11,7 +11,7 @@ from jax import Array
 
 from mrjax.core.data import SummaryData
 from mrjax.core.sandwich import invert
-from mrjax.core.solver import implicit
+from mrjax.core.solver import implicit, linearise
 
 # On x = (logit p, log(1 + σ1²), log(1 + σ2²)): shares of at least 1%, and σ ≥ 0.01.
 _LOWER = (-math.log(99), math.log1p(1e-4), math.log1p(1e-4))
@@ -87,9 +87,7 @@ def _climb(log_likelihood: Callable[[Array], Array], start: Array) -> tuple[Arra
     precision = np.finfo(start.dtype).eps
 
     def advance(climb: _Climb) -> _Climb:
-        hessian, score = jax.jacfwd(lambda x: (jax.grad(log_likelihood)(x),) * 2, has_aux=True)(
-            climb.x
-        )
+        hessian, score = linearise(jax.grad(log_likelihood), climb.x)
         free = jnp.where(score < 0, climb.x > lower, climb.x < upper)
         p = jax.nn.sigmoid(climb.x[0])
         complete = jnp.diag(jnp.stack([p * (1 - p), p / 2, (1 - p) / 2]))

@@ -20,10 +20,12 @@ _PENALTY_FACTOR = 20
 def wald_ratio(
     data: SummaryData, *, weights: Weights = "first_order", overlap: Overlap = None
 ) -> Estimate[None]:
-    """Each SNP's own estimate by/bx, as an Estimate with the SNPs on its last axis.
+    """Each SNP's own estimate r = by/bx, on the last axis (Burgess et al. 2013).
 
-    The standard error is sy/|bx| to first order; see `residual_variance` for the second. It assumes
-    that the SNP is a valid instrument. A masked SNP, or one with bx = 0, is NaN with a status.
+        se = sy/|bx| to first order,   and √(sy² + r² sx² − 2 ρ r sx sy)/|bx| to second
+
+    ρ is `overlap`, the correlation of the errors of bx and by. A masked SNP, or one with bx = 0, is
+    NaN with a status. Assumes that the SNP is a valid instrument, and a strong one.
     """
     require_data(data, "wald_ratio", ld="allowed")
     return _single_ratio(data.singles(), weights=weights, overlap=overlap)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from mrjax.core import order
+from mrjax.core.batching import divide_up
 from mrjax.core.checks import InputError
 from mrjax.core.sandwich import invert
 from mrjax.core.solver import solve
@@ -30,7 +31,7 @@ def draw(
     one, two = jnp.rint(_LEVELS * jnp.stack([1 - (1 - frequency) ** 2, frequency**2])).astype("i4")
 
     def add_snp(trait: Array, snp: tuple[Array, Array]) -> tuple[Array, Array]:
-        words = jax.random.bits(snp[0], (-(-people // 4),), jnp.uint64)
+        words = jax.random.bits(snp[0], (divide_up(people, 4),), jnp.uint64)
         level = jax.lax.bitcast_convert_type(words, jnp.uint16).ravel()[:people].astype("i4")
         genotype = (level < one).astype("i1") + (level < two).astype("i1")
         return trait + snp[1] * genotype, genotype

@@ -91,10 +91,8 @@ def bidirectional(
     cases, and its effects are log odds ratios.
     """
     keys = jax.random.split(as_key(key), 3)
-    groups, prevalences = (
-        (exposure_snps, outcome_snps, shared_snps),
-        (exposure_prevalence, outcome_prevalence),
-    )
+    groups = exposure_snps, outcome_snps, shared_snps
+    prevalences = exposure_prevalence, outcome_prevalence
     x, y, truth = _traits(keys[0], forward, reverse, confounding, groups, frequency, prevalences)
     return Replicate(SummaryData(*x.summary(keys[1], n), *y.summary(keys[2], n), n, n), truth)
 
@@ -119,10 +117,8 @@ def bidirectional_individual(
     The same key gives the same true values. A SNP whose regression has no finite answer is masked.
     """
     keys = jax.random.split(as_key(key), 3)
-    groups, prevalences = (
-        (exposure_snps, outcome_snps, shared_snps),
-        (exposure_prevalence, outcome_prevalence),
-    )
+    groups = exposure_snps, outcome_snps, shared_snps
+    prevalences = exposure_prevalence, outcome_prevalence
     x, y, truth = _traits(keys[0], forward, reverse, confounding, groups, frequency, prevalences)
 
     def study(key: Array, trait: _Trait) -> tuple[Array, Array]:

@@ -9,6 +9,9 @@ from scipy.stats import norm
 
 import mrjax as mr
 from experiments.cml_accuracy import scan
+from mrjax.core.profile import Profile
+from mrjax.estimators.bayesian.posterior import Posterior
+from mrjax.estimators.direction.instruments import on_instruments
 from tests.helpers import DATA, member, padded, table
 
 FRAME = table("synthetic/bidirectional")
@@ -270,6 +273,20 @@ def test_a_long_table_costs_only_its_instruments():
     assert (
         mr.bidirectional(long, "ivw", max_instruments=5).forward.status == mr.Status.TOO_MANY_SNPS
     )
+
+
+def test_a_curve_as_long_as_the_instruments_is_not_taken_for_rows():
+    def curved(few):
+        curve = few.beta_outcome
+        details = Posterior(curve, curve, curve[0], curve[0]), curve
+        profile = Profile(curve, curve, curve[1:], curve[0])
+        return mr.Estimate(curve[0], few.se_outcome[0], few.n_snps, details, profile=profile)
+
+    data = mr.SummaryData(1, 1, np.arange(4), 1, mask=np.arange(4) % 2 == 1)
+    fit = jax.jit(lambda data: on_instruments(data, method=curved, size=2))(data)
+
+    assert_array_equal([fit.profile.knots, fit.details[0].effects], [[1, 3]] * 2)
+    assert_array_equal(fit.details[1], [0, 1, 0, 3])
 
 
 @pytest.mark.parametrize(

@@ -88,6 +88,8 @@ def test_perturbed_copies_have_the_stated_noise():
     [
         lambda: mr.batch(mr.ivw, member(STACKED)),
         lambda: mr.batch(mr.ivw, STACKED, chunk_size=0),
+        lambda: mr.perturb(member(STACKED), -1),
+        lambda: mr.perturb(member(STACKED), 2.5),
         lambda: mr.batch(mr.cml, STACKED, keys=jax.random.key(0)),
     ],
 )

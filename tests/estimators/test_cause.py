@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 import mrjax as mr
 from mrjax.cli import shared
 from mrjax.cli.app import app
+from mrjax.core.refits import checked_fit
 from mrjax.estimators.cause.nuisance import COMPONENTS
 from mrjax.estimators.direction.decisions import is_causal
 from tests.helpers import DATA, arrays, member, padded
@@ -80,7 +81,7 @@ def test_posteriors_and_comparisons_agree_with_r_at_its_nuisance_parameters(name
     np.testing.assert_allclose(fit.details.prior_sd, record["prior_sd"], rtol=1e-3)
     np.testing.assert_array_less(abs(ours["median"] - theirs[:, 1]), 0.1 * ours["sd"])
     np.testing.assert_allclose(fit.comparisons()["z"], record["z"], atol=0.2)
-    np.testing.assert_allclose(fit.p_value, stats.norm.cdf(fit.comparisons()["z"][2]))
+    np.testing.assert_allclose(fit.elpd_p_value, stats.norm.cdf(fit.comparisons()["z"][2]))
 
 
 def test_the_nuisance_parameters_are_those_of_r_in_any_units():
@@ -132,15 +133,30 @@ def test_a_remote_light_mode_has_its_share_of_the_variance():
     np.testing.assert_allclose(eta.sd, np.sqrt(variance), rtol=0.005)
 
 
+def test_the_p_value_is_the_posterior_tail_that_the_interval_comes_from():
+    data = instruments(0, [0.06], snps=6)
+    b, _, _, mass = even_grid(data, 0.3, 10)
+    below = np.interp(0, b + (b[1] - b[0]) / 2, mass.sum((0, 2)).cumsum())
+
+    fit = mr.cause(data, nuisance=KNOWN, prior_sd=0.3)
+
+    np.testing.assert_allclose(fit.p_value, 2 * below, rtol=0.1)
+    np.testing.assert_allclose(fit.ci(1 - float(fit.p_value))[0], 0, atol=1e-9)
+    np.testing.assert_allclose(fit.ci(), fit.details.causal.theta.interval())
+    refit = checked_fit(lambda _: fit, data, {})  # as `leave_one_out` makes it, with no details
+    np.testing.assert_allclose(refit.to_frame()["ci_low"], fit.ci()[0])
+
+
 def test_decisions_follow_the_comparison_of_models_and_displays_say_so():
     fit = mr.cause(instruments(0, [0.2], snps=6), nuisance=KNOWN)
     (row,) = fit.to_frame().itertuples()
-    level = row.p_value / 1.01
+    level = row.elpd_p_value / 1.01
     assert fit.ci(1 - level)[0] > 0
 
     assert not is_causal(fit, "effect", level)
-    assert is_causal(fit, "effect", 1.01 * row.p_value)
-    np.testing.assert_allclose(stats.norm.cdf(row.elpd_z), row.p_value)
+    assert is_causal(fit, "effect", 1.01 * row.elpd_p_value)
+    np.testing.assert_allclose(stats.norm.cdf(row.elpd_z), row.elpd_p_value)
+    np.testing.assert_allclose(10**-row.elpd_neg_log10_p, row.elpd_p_value)
     assert "credible interval" in repr(fit)
     assert "one-sided ELPD p=" in repr(fit)
     assert "assume the causal model" in fit._repr_html_()

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -6,6 +7,7 @@ from scipy.optimize import brentq, minimize_scalar
 from scipy.stats import chi2
 
 import mrjax as mr
+from mrjax.estimators import exact_weights
 from tests.helpers import arrays, simulate, table
 
 SNPS = 30
@@ -68,6 +70,17 @@ def test_the_exact_interval_can_be_empty_or_unbounded():
     assert exact_q(effects, 1e9) < chi2.isf(0.05, SNPS - 1)
     assert np.isinf(ends).any()
     assert np.isnan(exact_interval(tau=0.05)[2]).all()
+
+
+def test_an_empty_exact_interval_stays_empty_in_a_large_batch():
+    data = simulate(4, SNPS, tau=0.05)
+    levels = np.full(5000, 0.05)
+
+    ends = jax.jit(
+        jax.vmap(lambda level: exact_weights.exact_interval(data, jnp.array(0.3), level))
+    )
+
+    assert np.isnan(ends(levels)).all()
 
 
 def test_iterative_weights_reproduce_their_slope():

@@ -115,7 +115,8 @@ def test_record_is_matched(path, record):
 def test_gmm_reaches_the_minimum_that_r_stops_short_of(path, record):
     data, values, overlap = load(path), record["values"], np.eye(4)
     overlap[:3, :3] = np.array(overlap_of(record))[:3, :3]
-    fit = mr.mv_gmm(data, overdispersion=record["options"]["robust"], overlap=overlap)
+    is_robust = record["options"]["robust"]
+    fit = mr.mv_gmm(data, overdispersion=is_robust, overlap=overlap, variance="gmm")
     effects, tau2 = arrays(data), float(fit.details.tau2)
 
     def q(beta):
@@ -123,7 +124,7 @@ def test_gmm_reaches_the_minimum_that_r_stops_short_of(path, record):
 
     assert_allclose(fit.beta, minimize(q, values["beta"], tol=1e-12).x, atol=1e-5)
     assert q(fit.beta) < q(values["beta"])
-    if record["options"]["robust"]:
+    if is_robust:
         assert_allclose(fit.details.q, record["n_snps"] - 3)
         assert_allclose(fit.se, values["se"], rtol=0.01)
     if path == TABLE:  # R returns its starting value

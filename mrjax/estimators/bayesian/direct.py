@@ -68,7 +68,9 @@ class _Family(NamedTuple):
 def laplace(
     data: SummaryData, *, scale: PriorScale = None, effect_sd: PriorScale = None
 ) -> Estimate[ShrinkageDetails]:
-    """The Bayesian lasso: direct effects have the density exp(−|α|/τ)/2τ.
+    """The Bayesian lasso (Dudbridge 2021): direct effects α have the density exp(−|α|/τ)/2τ.
+
+        bx ~ N(γ, sx²),   by ~ N(θ γ + α, sy²),   γ ~ N(0, σ²),   θ ~ N(0, effect_sd²),   σ flat
 
     τ ~ half-Cauchy(`scale`), by default the median sy. Assumes that direct effects are centred on 0
     and unrelated to instrument strength.
@@ -83,8 +85,9 @@ def spike_and_slab(
 ) -> Estimate[SpikeAndSlabDetails]:
     """A share π of the SNPs have direct effects, which are N(0, τ²) (Li 2017; Bucur et al. 2020).
 
-    π is uniform, and τ ~ half-Cauchy(`scale`), by default five times the median sy. Assumes that
-    many SNPs are valid, or else that direct effects are unrelated to instrument strength.
+    π is uniform, τ ~ half-Cauchy(`scale`), by default five times the median sy, and the rest of the
+    model is that of `laplace`. Assumes that many SNPs are valid, or else that direct effects are
+    unrelated to instrument strength.
     """
     family = _Family(densities.spike_and_slab, SpikeAndSlabDetails, 32, 960)
     return estimate(partial(_model, family), data, effect_sd, scale, 5)
@@ -96,8 +99,9 @@ def horseshoe(
 ) -> Estimate[ShrinkageDetails]:
     """Direct effects are N(0, τ² λ²), with λ ~ half-Cauchy(1) for each SNP (Berzuini et al. 2020).
 
-    τ ~ half-Cauchy(`scale`), by default the median sy. Assumes that many direct effects are near 0,
-    and that the others are unrelated to instrument strength.
+    τ ~ half-Cauchy(`scale`), by default the median sy, and the rest of the model is that of
+    `laplace`. Assumes that many direct effects are near 0, and that the others are unrelated to
+    instrument strength.
     """
     family = _Family(partial(densities.horseshoe, correlated=False), ShrinkageDetails, 24, 768)
     return estimate(partial(_model, family), data, effect_sd, scale, 1)

@@ -15,11 +15,11 @@ from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status
 from mrjax.core.options import Between
+from mrjax.core.precision import in_double_precision
 from mrjax.core.profile import PosteriorProfile
-from mrjax.core.tails import Z_95, log_p_value
+from mrjax.core.tails import Z_95, normal_score
 from mrjax.estimators.bayesian.marginal import Marginal, Peaks, marginalise
 from mrjax.estimators.bayesian.nuisance import Integral, mix
-from mrjax.estimators.mixtures.common import in_double_precision
 
 Scale = Annotated[float, Between(0, math.inf)]
 PriorScale = Annotated[float | None, Between(0, math.inf)]
@@ -123,20 +123,9 @@ def _summarise(found: Marginal, unit: Array) -> tuple[Array, Array, Posterior, P
 
     sides = jnp.stack([middles < 0, middles > 0])
     log_tails = mix(jnp.where(sides, found.log_mass[None], -jnp.inf), None)[0]
-    at_zero = _normal_score(jnp.minimum(log_tails.min() + math.log(2), 0)) ** 2
+    at_zero = normal_score(jnp.minimum(log_tails.min() + math.log(2), 0)) ** 2
     values, sags = jnp.asarray(_SCORES**2), jnp.asarray(np.diff(_SCORES) ** 2)
     log_density, positive = found.log_density - jnp.log(unit), jnp.exp(jnp.minimum(log_tails[1], 0))
     posterior = Posterior(found.knots * unit, log_density, median * unit, positive)
     profile = PosteriorProfile(quantiles * unit, values, sags, at_zero)
     return mean * unit, sd * unit, posterior, profile
-
-
-def _normal_score(log_p: Array) -> Array:
-    """The z with this two-sided log p-value, by Newton's method with a slope right to 6%."""
-
-    def closer(_: int, z: Array) -> Array:
-        excess: Array = log_p_value(z) - log_p
-        return z + 2 * excess / (z + jnp.sqrt(z**2 + 8 / math.pi))
-
-    start = jax.lax.stop_gradient(jnp.sqrt(-2 * log_p))
-    return jnp.asarray(jax.lax.fori_loop(0, 14, closer, start))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Annotated, Any, cast
+from typing import Annotated, Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,7 @@ from mrjax.core.contract import conclude, estimator, require_data
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Status, first_failure
 from mrjax.core.options import Between, bind_options
+from mrjax.core.profile import Profile
 from mrjax.core.tails import Z_95
 from mrjax.estimators.cause.grid import CAUSAL_CELLS, SHARING_CELLS, Priors, posterior
 from mrjax.estimators.cause.likelihood import GROUP, Instruments
@@ -51,7 +52,8 @@ def cause(
     A share q of the SNPs, marked Z = 1, act on the exposure through a factor that also acts on the
     outcome, so a SNP with the effect γ on the exposure has (θ + Zη) γ + α on the outcome. (γ, α)
     follow the mixture in `nuisance`. The null model has θ = η = 0, the sharing model θ = 0, and the
-    causal model neither; they are compared by exact leave-one-out prediction.
+    causal model neither; they are compared by exact leave-one-out prediction, and CAUSE's test of
+    a causal effect is the result's `elpd_p_value`.
 
     The posteriors use the SNPs with exposure p below `p_threshold`, which must be independent.
     Without `nuisance`, `cause_nuisance` finds it from all the SNPs, which must then be genome-wide.
@@ -151,10 +153,15 @@ def _choose(
     return _Chosen(selected, places, instruments, priors, nuisance, verdict)
 
 
+class _Fitted(NamedTuple):
+    models: list[Model]  # null, sharing and causal, with values for each instrument
+    profile: Profile  # of θ in the last
+    is_resolved: Array
+
+
 @jax.jit
 @one_at_a_time
-def _fit(instruments: Instruments, priors: Priors) -> tuple[list[Model], Array]:
-    """The three models, with values for each instrument, and whether the grids resolved them."""
+def _fit(instruments: Instruments, priors: Priors) -> _Fitted:
     elpd = instruments.predict_null()
     models, is_resolved = [Model(None, None, None, elpd, jnp.zeros_like(elpd))], jnp.array(True)
     for cells in (SHARING_CELLS, CAUSAL_CELLS):
@@ -163,11 +170,11 @@ def _fit(instruments: Instruments, priors: Priors) -> tuple[list[Model], Array]:
         elpd, shared = instruments.predict(*grid.nodes, grid.log_mass)
         models.append(Model(theta if cells is CAUSAL_CELLS else None, eta, q, elpd, shared))
         is_resolved &= resolved
-    return models, is_resolved
+    return _Fitted(models, grid.profile(), is_resolved)
 
 
 @jax.jit
-def _report(chosen: _Chosen, fitted: tuple[list[Model], Array]) -> Any:
+def _report(chosen: _Chosen, fitted: _Fitted) -> Any:
     selected, count = chosen.selected, chosen.selected.sum()
 
     def by_row(values: Array) -> Array:
@@ -176,7 +183,7 @@ def _report(chosen: _Chosen, fitted: tuple[list[Model], Array]) -> Any:
 
     null, sharing, causal = (
         model._replace(elpd=by_row(model.elpd - math.log(2 * math.pi)), shared=by_row(model.shared))
-        for model in fitted[0]
+        for model in fitted.models
     )
     gaps = jnp.stack(
         [null.elpd - sharing.elpd, null.elpd - causal.elpd, sharing.elpd - causal.elpd]
@@ -188,7 +195,6 @@ def _report(chosen: _Chosen, fitted: tuple[list[Model], Array]) -> Any:
         null, sharing, causal, comparison, selected, chosen.priors.sd, chosen.nuisance
     )
     assert causal.theta is not None
-    status = Status.NOT_CONVERGED.unless(fitted[1])
-    return conclude(
-        Cause(causal.theta.median, causal.theta.sd, count, details, status), count, chosen.status
-    )
+    status = Status.NOT_CONVERGED.unless(fitted.is_resolved)
+    fit = Cause(causal.theta.median, causal.theta.sd, count, details, status, None, fitted.profile)
+    return conclude(fit, count, chosen.status)

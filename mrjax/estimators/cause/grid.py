@@ -1,5 +1,6 @@
 """The posterior of (θ, θ + η, q) by the midpoint rule, on axes that adapt to it."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +10,9 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import ndtri
 
+from mrjax.core.profile import PosteriorProfile
 from mrjax.core.solver import unless_differentiated
+from mrjax.core.tails import normal_score
 from mrjax.estimators.cause.likelihood import Instruments
 
 # Cells for θ, θ + η and q. The sharing model has θ = 0, and can afford more for the others.
@@ -20,6 +23,7 @@ _POINTS = 128
 _LENT = 0.3
 _MAX_ROUNDS = 14
 _HEAVIEST_CELL = 0.3
+_LAST_SCORE = 8.0  # the least normal score at either end of the axis, beyond which there is no mass
 
 
 class Priors(NamedTuple):
@@ -92,6 +96,19 @@ class Grid(NamedTuple):
             Marginal.of(etas, pairs, *_distribution(etas, jnp.diff(slope_edges), pairs)),
             Marginal.of_cells(q, jnp.exp(self.log_mass).sum(axis=(1, 2)), _share(t_edges)),
         )
+
+    def profile(self) -> PosteriorProfile:
+        """Of θ. Its normal scores are linear within a cell, as in `Marginal.quantile`."""
+        log_mass, edges = self.log_margins()[1], self.edges[1]
+        is_below = np.tri(len(log_mass) - 1, len(log_mass), dtype=bool)
+        sides = jnp.where(np.stack([is_below, ~is_below]), log_mass[None, None], -jnp.inf)
+        below, above = jax.nn.logsumexp(sides, axis=-1)
+        sizes = normal_score(math.log(2) + jnp.minimum(jnp.minimum(below, above), -math.log(2)))
+        inner = jnp.where(below < above, -sizes, sizes)
+        first, last = jnp.minimum(inner[:1], -_LAST_SCORE), jnp.maximum(inner[-1:], _LAST_SCORE)
+        scores = jnp.concatenate([first, inner, last])
+        at_zero = _interpolate(np.zeros(1), edges, scores)[0]
+        return PosteriorProfile(edges, scores**2, jnp.diff(scores) ** 2, at_zero**2)
 
 
 def _distribution(values: Array, widths: Array, mass: Array) -> tuple[Array, Array]:

@@ -12,15 +12,15 @@ from jax import Array
 from jax.scipy.special import log_ndtr
 
 from mrjax.core.checks import InputError
-from mrjax.core.estimate import Estimate
+from mrjax.core.estimate import Estimate, format_p_value
 from mrjax.core.options import Level, checked
 from mrjax.estimators.cause.grid import Marginal
 from mrjax.estimators.cause.nuisance import CauseNuisance
 
 COMPARED = (("null", "sharing"), ("null", "causal"), ("sharing", "causal"))
 MEANING = (
-    "The estimate and its 95% credible interval assume the causal model. The one-sided p-value "
-    "tests whether that model predicts better than a shared factor alone."
+    "The estimate, its 95% credible interval and p_value assume the causal model. CAUSE's test is "
+    "elpd_p_value: whether that model predicts better than a shared factor alone."
 )
 
 
@@ -63,40 +63,36 @@ class CauseDetails(NamedTuple):
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
 class Cause(Estimate[CauseDetails]):
-    """`beta`, `se` and `ci` are θ's posterior median, SD and credible interval in the causal model.
+    """`beta` and `se` are θ's posterior median and SD in the causal model.
 
-    The p-value is CAUSE's own: one-sided, for the causal model predicting better than the sharing
-    model. It is stricter than asking whether the interval holds 0.
+    As for any Bayesian method, `ci` is the credible interval and `p_value` twice the smaller
+    posterior tail. Both assume that model; CAUSE's test of it is `elpd_p_value`.
     """
 
     @property
-    def _is_credible(self) -> bool:
-        return True
-
-    @property
-    def neg_log10_p(self) -> Array:
-        return self.details.comparison.neg_log10_p[..., -1]
-
-    @property
-    def p_value(self) -> Array:
-        return 10**-self.neg_log10_p
-
-    def ci(self, level: Array | float = 0.95) -> tuple[Array, Array]:
-        assert self.details.causal.theta is not None
-        return self.details.causal.theta.interval(checked("level", Level, level))
+    def elpd_p_value(self) -> Array:
+        """One-sided, for the causal model predicting better than the sharing model."""
+        return 10 ** -self.details.comparison.neg_log10_p[..., -1]
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
-        """The columns of `fit`, and before the p-value `elpd_z`, the statistic that it is from."""
-        table, z = super().to_frame(level), np.ravel(self.details.comparison.z[..., -1])
-        table.insert(list(table).index("p_value"), "elpd_z", z)
-        return table
+        """The columns of `fit`, and CAUSE's test: `elpd_z`, `elpd_p_value`, `elpd_neg_log10_p`."""
+        table, test = super().to_frame(level), self.details.comparison
+        return table.drop(columns="status").assign(
+            elpd_z=np.ravel(test.z[..., -1]),
+            elpd_p_value=np.ravel(self.elpd_p_value),
+            elpd_neg_log10_p=np.ravel(test.neg_log10_p[..., -1]),
+            status=table["status"],
+        )
 
     def _caption(self) -> str:
         return MEANING
 
     def __repr__(self) -> str:
         text = super().__repr__().replace("Estimate", "Cause", 1)
-        return text.replace(" CI ", " credible interval ").replace(" p=", " one-sided ELPD p=")
+        if ", p=" not in text:  # a batch, a failure or a trace
+            return text
+        test = format_p_value(float(self.details.comparison.neg_log10_p[-1]))
+        return text.replace(", n_snps=", f", one-sided ELPD p={test}, n_snps=")
 
     def posteriors(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each parameter of the sharing and causal models."""

@@ -12,8 +12,8 @@ from jax import Array
 from mrjax.core.contract import estimator
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status, first_failure
-from mrjax.core.solver import implicit, newton
-from mrjax.estimators.egger import weighted_line
+from mrjax.core.solver import dispersion_equation, implicit, newton
+from mrjax.estimators.egger import off_line, oriented, weighted_line
 from mrjax.estimators.ivw import IVWDetails, ivw
 
 
@@ -37,19 +37,18 @@ def cd_egger(data: SummaryData, *, orient: bool = True) -> Estimate[CDEggerDetai
     """
     x, _, y, sy = data.effects
     if orient:
-        x, y = jnp.abs(x), jnp.sign(x) * y
+        x, y = oriented(data)
     unit = jax.lax.stop_gradient(data.mean(sy**2))
 
     def fit(log_inflation: Array) -> tuple[Estimate[Estimate[None]], Array, Array]:
         variance = sy**2 + unit * jnp.expm1(log_inflation)
         line = weighted_line(data, x, y, 1 / variance)
-        return line, (y - line.details.beta - line.beta * x) ** 2 / variance, unit / variance
+        return line, off_line(line, x, y) ** 2 / variance, unit / variance
 
     def equation(at: Array) -> Array:
-        """The score for τ² as a log ratio, or the pull to τ² = 0 where that is the stronger."""
+        """The score for τ²."""
         _, squares, weight = fit(at[0])
-        excess = jnp.log(data.sum(weight * squares) / data.sum(weight) + 1e-15)
-        return jnp.where(excess > -at, excess, -at)
+        return dispersion_equation(data.sum(weight * squares) / data.sum(weight), at)
 
     root = newton(equation, jnp.zeros(1, x.dtype), lower=(0,))
     log_inflation = implicit(equation, root.x)[0]

@@ -77,7 +77,7 @@ def is_causal(fit: Estimate[Any], scale: Scale, level: Array | float) -> Array:
     other way. For Steiger's difference it must lie above 0. CAUSE decides by its own test.
     """
     if isinstance(fit, Cause):
-        return fit.p_value < level
+        return fit.elpd_p_value < level
     low, high = fit.ci(1 - level)
     excludes_zero = (low > 0) | ((high < 0) & (scale != "steiger"))
     return excludes_zero & ((jnp.maximum(-low, high) < 1) | (scale != "correlation"))

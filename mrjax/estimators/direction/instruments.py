@@ -12,6 +12,8 @@ from jax.scipy.special import ndtri
 from mrjax.core.contract import conclude
 from mrjax.core.data import SummaryData, is_traced, standard_size
 from mrjax.core.estimate import Estimate, Status, first_failure
+from mrjax.core.profile import Profile
+from mrjax.estimators.bayesian.posterior import Posterior
 from mrjax.estimators.direction.correlations import to_correlations
 
 # Each length compiles a program of its own, which only a long table repays.
@@ -69,14 +71,19 @@ def on_instruments(
     else:
         rows, few = gather(data, size)
 
-        def scatter(leaf: Array) -> Array:
-            if jnp.shape(leaf) != (size,):
+        def scatter(leaf: Any) -> Any:
+            if _is_curve(leaf) or jnp.shape(leaf) != (size,):
                 return leaf
             return jnp.zeros(data.shape, leaf.dtype).at[rows].set(leaf, mode="drop")
 
-        result = jax.tree.map(scatter, method(few, **options))
+        result = jax.tree.map(scatter, method(few, **options), is_leaf=_is_curve)
         status = first_failure(status, Status.TOO_MANY_SNPS.unless(data.n_snps <= size))
     return conclude(result, data.n_snps, status) if isinstance(result, Estimate) else result
+
+
+def _is_curve(node: Any) -> bool:
+    """Its arrays run over effects, not rows, even if they happen to be as long."""
+    return isinstance(node, Profile | Posterior)
 
 
 def gather(data: SummaryData, size: int) -> tuple[Array, SummaryData]:

@@ -35,7 +35,7 @@ class Votes(NamedTuple):
 
 @estimator(min_snps=1, needs_signal=False)
 def steiger(data: SummaryData) -> Estimate[SteigerDetails]:
-    """Whether the SNPs together correlate more strongly with the exposure or with the outcome.
+    """Which trait the SNPs together correlate with more strongly (Hemani et al. 2017).
 
         beta = atanh Rx − atanh Ry,   R = √Σ r²,   se = √(1/(nx − 3) + 1/(ny − 3))
 

@@ -10,13 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mrjax.core.batching import batch, is_real, one_at_a_time
+from mrjax.core.batching import batch, one_at_a_time
 from mrjax.core.checks import InputError
 from mrjax.core.contract import require_data
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Status, first_failure
 from mrjax.core.genome_wide import genome_wide_status, require_genome_wide
 from mrjax.core.options import Count, Level, checked
+from mrjax.core.precision import in_precision
 from mrjax.core.resampling import Key, as_key
 from mrjax.estimators.lhc import independent, linked, maximum, model
 from mrjax.estimators.lhc.local_ld import Description, LocalLD
@@ -50,11 +51,11 @@ def lhc_mr(
     z_range: int = 32,
     key: Key = None,
 ) -> LhcFit:
-    """The effect of each trait on the other, beside a latent heritable confounder U.
+    """Each trait's effect on the other, beside a heritable confounder U (Darrous et al. 2021).
 
         X = θyx Y + tx U + γXᵀg + ε,    Y = θxy X + ty U + γYᵀg + ε,    U = γUᵀg + ε
 
-    Each SNP's direct effects γ are independent, and each is 0 or normal. All twelve parameters
+    Assumes that a SNP's direct effects γ are independent, each 0 or normal. All twelve parameters
     maximise the likelihood of unselected SNPs from the whole genome, from `starts` random starts.
     The SNPs are independent unless `local_ld` describes them, and must be in genome order for the
     jackknife over `blocks`. Effects are in standard deviations of the traits, and |θ| < 1.
@@ -152,10 +153,7 @@ def _scores(data: SummaryData, ld: Description | None) -> _Scores:
 @partial(jax.jit, static_argnames=("starts", "blocks", "reach"))
 def _compiled(data: SummaryData, *arguments: Any, **sizes: Any) -> LhcFit:
     kernel: Callable[..., LhcFit] = partial(_fit, **sizes)
-    fit = one_at_a_time(kernel)(data, *arguments)
-    precision = data.beta_exposure.dtype
-    cast: LhcFit = jax.tree.map(lambda leaf: leaf.astype(precision) if is_real(leaf) else leaf, fit)
-    return cast
+    return in_precision(one_at_a_time(kernel)(data, *arguments), data.beta_exposure.dtype)
 
 
 def _fit(

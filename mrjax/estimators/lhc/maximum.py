@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from mrjax.core.batching import on_cpu
+from mrjax.core.batching import divide_up, on_cpu
 from mrjax.estimators.lhc.climbing import Summit, climb, natural_basis
 from mrjax.estimators.lhc.independent import Cells
 from mrjax.estimators.lhc.linked import Grid
@@ -97,7 +97,7 @@ def jackknife(
     """
     count = included.sum()
     places = jnp.flatnonzero(included, size=len(included))
-    steps = np.arange(-(-len(included) // blocks))
+    steps = np.arange(divide_up(len(included), blocks))
 
     def without(block: Array) -> Array:
         ranks = block * count // blocks + steps

@@ -12,9 +12,9 @@ from mrjax.core.contract import estimator
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate
 from mrjax.core.options import Between
+from mrjax.core.precision import in_double_precision
 from mrjax.core.profile import Profile
 from mrjax.core.tails import Z_95
-from mrjax.estimators.mixtures.common import in_double_precision
 from mrjax.estimators.wald import ratio_weights
 
 Spread = Annotated[float | None, Between(0, math.inf)]

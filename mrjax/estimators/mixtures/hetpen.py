@@ -16,10 +16,11 @@ from mrjax.core.contract import estimator
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status, first_failure
 from mrjax.core.options import Between, Count, Level
+from mrjax.core.precision import in_double_precision
 from mrjax.core.profile import Profile
 from mrjax.core.solver import solve
 from mrjax.core.tails import Z_95
-from mrjax.estimators.mixtures.common import in_double_precision, spread_over
+from mrjax.estimators.mixtures.common import spread_over
 
 Unit = Annotated[float | None, Between(0, math.inf)]
 Limit = Annotated[int, Count(3, 30)]

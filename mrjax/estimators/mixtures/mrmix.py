@@ -14,7 +14,7 @@ from mrjax.core.batching import one_at_a_time
 from mrjax.core.contract import estimator
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status
-from mrjax.estimators.mixtures.common import in_double_precision
+from mrjax.core.precision import in_double_precision
 from mrjax.estimators.mixtures.share_search import Peak, Snps, highest_share
 from mrjax.estimators.mixtures.two_normals import FLOOR, LEAST, MOST
 

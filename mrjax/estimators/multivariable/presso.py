@@ -1,6 +1,5 @@
 """MR-PRESSO for several exposures (Verbanck et al. 2018)."""
 
-from dataclasses import replace
 from typing import Literal
 
 import jax.numpy as jnp
@@ -24,7 +23,7 @@ def mv_presso(
     distribution: Literal["t", "normal"] = "t",
     key: Key = None,
 ) -> Estimate[PressoTests]:
-    """`mv_ivw` without the SNPs that `presso`'s tests find to be outliers.
+    """`mv_ivw` without the outliers that `presso`'s tests find (Verbanck et al. 2018).
 
     SNP j's leave-one-out residual has variance sy² + Σ θ₋j² sx², so the exposures' errors are taken
     to be independent. Assumes that most SNPs are valid; the standard error ignores the selection.
@@ -34,4 +33,4 @@ def mv_presso(
     tests = presso_tests(data.exposure(0), bx, sx, draws, level, key)
     fit = ivw_of(data, data.included & ~tests.snps.outlier, floor, distribution)
     status = first_failure(Status.NOT_IDENTIFIED.unless(jnp.isfinite(tests.rss)), fit.status)
-    return replace(Estimate(fit.beta, fit.se, data.n_snps, tests, status), df=fit.df)
+    return Estimate(fit.beta, fit.se, data.n_snps, tests, status, fit.df)

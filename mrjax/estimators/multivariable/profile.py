@@ -13,7 +13,7 @@ from mrjax.core.losses import LOSSES, Loss, LossName, as_loss
 from mrjax.core.multi import MultiData
 from mrjax.core.multi_contract import Correlation, mv_estimator
 from mrjax.core.multi_residuals import MultiResiduals, elemental_fits, in_canonical_order
-from mrjax.core.solver import implicit, newton
+from mrjax.core.solver import dispersion_equation, implicit, newton
 from mrjax.estimators.raps import raps
 
 _STARTS = 48
@@ -66,13 +66,14 @@ def mv_gmm(
     *,
     overdispersion: bool = True,
     overlap: Correlation = None,
-    variance: Literal["gmm", "sandwich"] = "gmm",
+    variance: Literal["sandwich", "gmm"] = "sandwich",
 ) -> Estimate[ProfileDetails]:
     """Continuously updated GMM (Patel et al. 2023; Sanderson, Spiller and Bowden 2021).
 
     θ minimises Q = Σ t², for the t of `mv_raps`, and τ² ≥ 0 brings that minimum down to m − d.
     Without `overdispersion` it is `profile_likelihood` for several exposures, and Q is χ²(m − d).
-    The "gmm" `variance` is (Σ bx bxᵀ/v)⁻¹. The "sandwich" stays right with many weak instruments.
+    The "sandwich" `variance` stays right with weak instruments. The "gmm" one, (Σ bx bxᵀ/v)⁻¹, is
+    then too small.
 
     Assumes direct effects with mean 0 that are independent of bx.
     """
@@ -98,8 +99,7 @@ def _fit(
             return -level
         t = dispersed(level).expand(beta[:, None]).t
         total = (loss.value(t) - loss.value(0 * t)).sum()
-        ratio = jnp.log(total / (df * moments.mean_loss) + 1e-15)
-        return jnp.where(ratio > -level, ratio, -level)
+        return dispersion_equation(total / (df * moments.mean_loss), level)
 
     def equations(x: Array) -> Array:
         t, u, _, _ = dispersed(x[-1]).expand(x[:-1, None])

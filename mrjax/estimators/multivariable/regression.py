@@ -65,7 +65,12 @@ def mv_ivw(
 
 @mv_estimator(spare_snps=2)
 def mv_robust_ivw(data: MultiData, *, model: Model = "multiplicative") -> Estimate[RobustDetails]:
-    """`mv_ivw` by the MM regression of `robust_ivw`, which resists a minority of outliers."""
+    """MM regression of by/sy on bx/sy, as in `robust_ivw` (Yohai 1987; Rees et al. 2019).
+
+    θ minimises Σ L((by − θᵀbx)/σ sy) for Tukey's bisquare L, at the robust scale σ.
+
+    Assumes what `mv_ivw` does, but for a minority of outliers.
+    """
     if data.n_exposures > _MAX_ROBUST_EXPOSURES:
         raise InputError(
             f"mv_robust_ivw takes at most {_MAX_ROBUST_EXPOSURES} exposures. Use mv_lasso."
@@ -88,6 +93,8 @@ def mv_egger(
 ) -> Estimate[EggerDetails]:
     """`mv_ivw` with an intercept (Rees, Wood and Burgess 2017).
 
+        by = α + θᵀbx + error,   weights 1/sy²
+
     Alleles are coded to raise the exposure `orient`, a name or a position, and the result depends
     on that choice. A SNP with no effect on it has no such coding and is left out.
 
@@ -106,7 +113,13 @@ def mv_egger(
 
 @mv_estimator(spare_snps=2)
 def mv_lasso(data: MultiData, *, penalty: Penalty = None) -> Estimate[LassoDetails]:
-    """`lasso` for several exposures, then `mv_ivw` on the valid SNPs (Grant and Burgess 2021)."""
+    """`mv_ivw` on the SNPs to which a lasso gives no direct effect (Grant and Burgess 2021).
+
+        minimise Σ (by − α − θᵀbx)²/2sy² + Σ c |α|/sy
+
+    c and its `penalty` are those of `lasso`. Assumes that most SNPs are valid and that sx is
+    negligible; the standard error ignores the selection.
+    """
     details, status = select_valid(*data.weighted, data.included, penalty)
     fit = ivw_of(data, data.included & ~details.invalid)
     return Estimate(fit.beta, fit.se, data.n_snps, details, first_failure(status, fit.status))

@@ -91,7 +91,7 @@ class ModelAverage(Tabular):
         if is_traced(self) or np.ndim(self.status):
             return f"ModelAverage(inclusion={self.inclusion!r})"
         if self.status != Status.OK:
-            return f"ModelAverage(failed: {Status(int(self.status)).words})"
+            return f"ModelAverage(failed: {in_words(self.status)})"
         show: Any = partial(np.array2string, precision=3, suppress_small=True, threshold=60)
         how = "exact" if self.is_exact else f"searches agree to {self.disagreement:.2g}"
         how += "" if self.converged else ", not converged: raise steps"

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from mrjax.core.batching import divide_up
 from mrjax.estimators.multivariable.averaging.enumeration import highest_of
 from mrjax.estimators.multivariable.averaging.evidence import (
     Evidence,
@@ -53,7 +54,7 @@ def search_models(evidence: Evidence, max_size: int, top: int, steps: int, key: 
 def _walk(evidence: Evidence, max_size: int, steps: int, key: Array) -> tuple[Array, Array, Array]:
     """The models of each step and chain, their log weights, and the log of what a visit counts."""
     count, chains = evidence.nothing, jnp.arange(_CHAINS)
-    length = -(-steps // _CHAINS)
+    length = divide_up(steps, _CHAINS)
     burn_in = max_size + length // 50
     uniform = jax.random.uniform(key, (1 + burn_in + length, 2, _CHAINS))
 
@@ -116,7 +117,7 @@ def _distinct(
     keys = jax.lax.sort(codes[members].sum(axis=1) | jnp.arange(length), is_stable=False)
     steps, codes = keys & (2**_STEP_BITS - 1), keys >> _STEP_BITS
     model = jnp.cumsum(jnp.append(False, codes[1:] != codes[:-1]))
-    room = -(-length // _MODELS_PER_CHUNK) * _MODELS_PER_CHUNK
+    room = divide_up(length, _MODELS_PER_CHUNK) * _MODELS_PER_CHUNK
     example = jnp.full(room, length).at[model].set(steps)
     return (
         members.at[example].get(mode="fill", fill_value=count),
