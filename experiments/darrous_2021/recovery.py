@@ -34,7 +34,7 @@ def summarise(truth: mr.LhcParameters, fits: list[mr.LhcFit]) -> None:
         mean = f"{np.nanmean(own):.4g} ± {sd / np.sqrt(np.isfinite(own).sum()):.2g}"
         coverage = f"{covered:.2f} ± {np.sqrt(covered * (1 - covered) / len(fits)):.2f}"
         print_row(f"`{name}`", f"{true:g}", mean, f"{sd:.3g}", f"{np.nanmean(se):.3g}", coverage)
-    print(f"\n{len(fits)} replicates; {np.isnan(estimates).any(axis=1).sum()} failed", flush=True)
+    print(f"\n{len(fits)} replicates; {np.isnan(estimates[:, :2]).any(1).sum()} failed", flush=True)
 
 
 def main() -> None:

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -73,14 +75,9 @@ def test_the_exact_interval_can_be_empty_or_unbounded():
 
 
 def test_an_empty_exact_interval_stays_empty_in_a_large_batch():
-    data = simulate(4, SNPS, tau=0.05)
-    levels = np.full(5000, 0.05)
+    ends = partial(exact_weights.exact_interval, simulate(4, SNPS, tau=0.05), level=0.05)
 
-    ends = jax.jit(
-        jax.vmap(lambda level: exact_weights.exact_interval(data, jnp.array(0.3), level))
-    )
-
-    assert np.isnan(ends(levels)).all()
+    assert np.isnan(jax.jit(jax.vmap(ends))(np.full(5000, 0.3))).all()
 
 
 def test_iterative_weights_reproduce_their_slope():

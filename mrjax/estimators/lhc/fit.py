@@ -184,7 +184,7 @@ def _fit(
         for summary, table in zip(summaries, tables, strict=True)
     )
 
-    reader = Reader(found.signal, units, found.tagged, ~free[model.CONFOUNDER_SHARE])
+    reader = Reader(found.signal, units, found.tagged, found.largest, ~free[model.CONFOUNDER_SHARE])
     origins = draw_starts(jax.random.wrap_key_data(key), starts, found, free)
     steps = free * first_steps(weights.sum())
     summits, counts, basis = maximum.search(rough, fine, origins, steps, reader.effects)

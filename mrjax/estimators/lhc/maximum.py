@@ -76,7 +76,10 @@ def search(
 def _merge_repeats(
     summits: Summit, counts: Array, effects: Callable[[Array], Array]
 ) -> tuple[Summit, Array]:
-    """The summits, best first, with each one's count given to the best of those that it repeats."""
+    """The summits, best first, with each one's count given to the best of those that it repeats.
+
+    A climb that is still creeping along a ridge has converged if one that it repeats has.
+    """
     heights, slopes = summits.value, jax.vmap(effects)(summits.x)
     is_near = (jnp.abs(slopes[:, None] - slopes[None]) <= _SAME_EFFECT).all(axis=-1)
     is_same = is_near & (jnp.abs(heights[:, None] - heights[None]) <= _SAME_HEIGHT)
@@ -84,6 +87,7 @@ def _merge_repeats(
         jnp.where(is_same | np.eye(len(counts), dtype=bool), heights[None], -jnp.inf), 1
     )
     counts = jnp.zeros_like(counts).at[leader].add(counts)
+    summits = summits._replace(converged=summits.converged.at[leader].max(summits.converged))
     order = jnp.argsort(jnp.where(counts > 0, -heights, jnp.inf))
     return jax.tree.map(lambda leaf: leaf[order], summits), counts[order]
 

@@ -21,6 +21,8 @@ LEAST_EVIDENCE = 10.0  # in log-likelihood; a component fitted to pure noise gai
 _NEEDS = np.array(
     [[1, 0, 1, 1, 1, 1, 1, 0, 1, 0, 0, 0], [0, 1, 1, 1, 1, 1, 0, 1, 1, 0, 0, 0]], bool
 )
+_OF_CONFOUNDER = np.array([name.startswith("confounder") for name in LhcParameters._fields])
+_MOST_OVERSHOOT = 3.0
 
 
 class Reader(NamedTuple):
@@ -29,15 +31,25 @@ class Reader(NamedTuple):
     signal: Array
     units: Array
     tagged: Array  # the mean number of variants that a SNP tags
+    largest: Array  # the greatest effect on each trait's z-score that the data bear out
     is_labelled: Array
 
     def sizes(self, x: Array) -> Array:
         return model.from_coordinates(x, self.signal).sizes * self.units[None]
 
+    def overshoot(self, x: Array) -> Array:
+        """Each component's effects as a multiple of the `largest`, and at least 1.
+
+        On wrapped z-scores, a spare component can be of any size at no cost in likelihood.
+        """
+        effects = model.from_coordinates(x, self.signal).effects
+        return jnp.maximum((jnp.abs(effects) / self.largest[None]).max(axis=1), 1)
+
     def labels(self, x: Array) -> Array:
-        """A nearly normal component's claim to be a trait's own falls with its share."""
+        """A claim to be a trait's own falls with overshoot, and with a nearly normal share."""
         tags = self.tagged * model.from_coordinates(x, self.signal).shares
-        claims = self.sizes(x) * jax.lax.rsqrt(jnp.maximum(tags / model.MANY_TAGS, 1))[:, None]
+        credit = jax.lax.rsqrt(jnp.maximum(tags / model.MANY_TAGS, 1)) / self.overshoot(x)
+        claims = self.sizes(x) * credit[:, None]
         return model.label(claims, self.is_labelled)
 
     def effects(self, x: Array) -> Array:
@@ -91,6 +103,7 @@ def conclusions(
     flags = is_causal(both, "correlation", level)
 
     is_void = (_NEEDS & ~is_identified[:, None]).any(axis=0)
+    is_void |= _OF_CONFOUNDER & (reader.overshoot(summits.x[0])[labels[0, 2]] > _MOST_OVERSHOOT)
     best, se = jnp.where(is_void, jnp.nan, best), jnp.where(is_void, jnp.nan, se)
     is_tied = jnp.broadcast_to(~reader.is_labelled, len(labels))
     rest = best, se, optima.T, relabelled.T, starts.T, summits.value

@@ -28,6 +28,7 @@ class Moments(NamedTuple):
     correlation: Array  # NaN if the two GWAS are all but the same
     signal: Array  # the root of each trait's mean z² beyond its noise, for an LD score of 1
     tagged: Array  # the mean number of variants that a SNP tags
+    largest: Array  # for each trait, the effect that would give its largest z-score in typical LD
 
 
 def moments(
@@ -50,7 +51,8 @@ def moments(
     variances = jnp.minimum(jnp.diag(bulk), (1 + jnp.diag(bulk)) / 2)
     excess = jnp.maximum(jnp.diag(total) - variances, _LEAST_EXCESS)
     ld_score, mean_tagged = (weights * tagged * variance).sum(), (weights * tagged).sum()
-    return Moments(variances, correlation, jnp.sqrt(excess / ld_score), mean_tagged)
+    largest = jnp.abs(z).max(axis=1) * jnp.sqrt(mean_tagged / ld_score)
+    return Moments(variances, correlation, jnp.sqrt(excess / ld_score), mean_tagged, largest)
 
 
 def draw_starts(key: Array, count: int, found: Moments, free: Array) -> Array:

@@ -10,7 +10,9 @@ import pytest
 from scipy import stats
 
 import mrjax as mr
-from mrjax.estimators.lhc.reading import count_jumps
+from mrjax.estimators.lhc.climbing import Summit
+from mrjax.estimators.lhc.maximum import _merge_repeats
+from mrjax.estimators.lhc.reading import Reader, count_jumps
 from tests.estimators.lhc import lhcmr_record
 from tests.estimators.lhc.lhcmr_record import POINTS, SIZES, as_data
 
@@ -121,3 +123,20 @@ def test_ld_classes_keep_the_mean_ld_score_and_repeated_values_exactly():
 def test_an_impossible_ld_description_is_refused(arguments, message):
     with pytest.raises(mr.InputError, match=message):
         mr.LocalLD(*arguments)
+
+
+def test_a_spare_component_beyond_every_z_score_takes_no_traits_place_and_fails_no_fit():
+    reader = Reader(np.full(2, 0.2), np.ones(2), 100.0, np.full(2, 60.0), np.False_)
+    ridge = np.tile([-3.4, 0.7, 0.4, 60, 4, -0.2, 1, 1, 0.3, 0, 0, 0], (2, 1))
+    ridge[0, 3:5] *= 70
+    climbs = Summit(ridge, np.array([1e-4, 0]), np.array([False, True]))
+
+    @jax.jit
+    def read(climbs):
+        merged, counts = _merge_repeats(climbs, jnp.ones(2, int), reader.effects)
+        return reader.effects(merged.x[0]), merged.converged[0], counts[0]
+
+    effects, converged, count = read(climbs)
+
+    np.testing.assert_allclose(effects, [0.3, -0.2])
+    assert (converged, count) == (True, 2)
