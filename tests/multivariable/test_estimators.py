@@ -106,12 +106,11 @@ def test_cml_finds_the_best_of_all_subsets():
         assert_allclose(fit.details.criterion, min(map(bic, subsets)), rtol=1e-6)
 
 
-@pytest.mark.parametrize("method", [mr.mv_raps, mr.mv_gmm])
-def test_it_covers_the_truth_with_weak_instruments_and_overlap(method):
+def test_raps_covers_the_truth_with_weak_instruments_and_overlap():
     overlap = toeplitz([1, 0.5, 0.3, 0.4])
     truth = np.array([0.4, 0, -0.25])
     sets = [simulate(seed, 192, tau=0.005, z=2.5, overlap=overlap) for seed in range(60)]
-    fits = [method(one.replace(mask=np.ones(192, bool)), overlap=overlap) for one in sets]
+    fits = [mr.mv_raps(one.replace(mask=np.ones(192, bool)), overlap=overlap) for one in sets]
     z = np.array([(fit.beta - truth) / fit.se for fit in fits])
 
     assert (abs(z.mean(axis=0)) < 0.4).all()

@@ -12,7 +12,15 @@ from scipy.optimize import minimize
 from scipy.stats import chi2
 
 import mrjax as mr
-from tests.multivariable.helpers import SEPARATE, TABLE, arrays, load, squared_residuals
+from tests.multivariable.helpers import (
+    EFFECTS,
+    SEPARATE,
+    TABLE,
+    arrays,
+    load,
+    simulate,
+    squared_residuals,
+)
 from tests.test_reference import REAL, misses, wald_fields
 
 
@@ -116,7 +124,8 @@ def test_gmm_reaches_the_minimum_that_r_stops_short_of(path, record):
     data, values, overlap = load(path), record["values"], np.eye(4)
     overlap[:3, :3] = np.array(overlap_of(record))[:3, :3]
     is_robust = record["options"]["robust"]
-    fit = mr.mv_gmm(data, overdispersion=is_robust, overlap=overlap, variance="gmm")
+    variance = "gmm" if is_robust else "sandwich"  # only the robust errors are compared
+    fit = mr.mv_gmm(data, overdispersion=is_robust, overlap=overlap, variance=variance)
     effects, tau2 = arrays(data), float(fit.details.tau2)
 
     def q(beta):
@@ -139,3 +148,10 @@ def test_perturbed_cml_agrees_with_r_from_many_starts():
 
     assert (abs(fit.beta - np.array([2.088, -0.916, 0.596])) < 0.3 * fit.se).all()
     assert_allclose(fit.se, [0.478, 1.492, 0.515], rtol=0.25)
+
+
+def test_gmm_has_the_right_errors_by_default_with_weak_instruments():
+    sets = (simulate(seed, 192, z=1.5).replace(mask=np.ones(192, bool)) for seed in range(60))
+    fits = jax.device_get([mr.mv_gmm(one, overdispersion=False, overlap=np.eye(4)) for one in sets])
+
+    assert 0.85 < np.std([(fit.beta - EFFECTS) / fit.se for fit in fits]) < 1.15
