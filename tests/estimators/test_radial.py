@@ -1,3 +1,6 @@
+from functools import partial
+
+import jax
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
@@ -6,6 +9,7 @@ from scipy.optimize import brentq, minimize_scalar
 from scipy.stats import chi2
 
 import mrjax as mr
+from mrjax.estimators import exact_weights
 from tests.helpers import arrays, simulate, table
 
 SNPS = 30
@@ -68,6 +72,12 @@ def test_the_exact_interval_can_be_empty_or_unbounded():
     assert exact_q(effects, 1e9) < chi2.isf(0.05, SNPS - 1)
     assert np.isinf(ends).any()
     assert np.isnan(exact_interval(tau=0.05)[2]).all()
+
+
+def test_an_empty_exact_interval_stays_empty_in_a_large_batch():
+    ends = partial(exact_weights.exact_interval, simulate(4, SNPS, tau=0.05), level=0.05)
+
+    assert np.isnan(jax.jit(jax.vmap(ends))(np.full(5000, 0.3))).all()
 
 
 def test_iterative_weights_reproduce_their_slope():
