@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
@@ -23,12 +22,12 @@ from mrjax.analysis.registry import (
 from mrjax.core.batching import count_cores, one_blas_thread
 from mrjax.core.cache import persistent
 from mrjax.core.checks import SAMPLE_SIZES, ExclusionWarning, InputError, check_size, name_rows
-from mrjax.core.contract import conclude
 from mrjax.core.data import SummaryData, pad, standard_size
-from mrjax.core.estimate import NUMBERS, Status
+from mrjax.core.estimate import NUMBERS, in_words
 from mrjax.core.frames import row_labels
 from mrjax.core.ld import conditioning, contradiction
 from mrjax.core.options import Count, checked, takes_key, unwrap
+from mrjax.core.refits import checked_fit
 from mrjax.core.resampling import as_key
 from mrjax.gwas.fates import DataWarning
 
@@ -70,7 +69,7 @@ def fit(
                 numbers, n_snps, status = _program(method)(compact, key)
             else:
                 numbers, n_snps, status = _summarise(method, data, key)
-            words = Status(int(status)).words
+            words = in_words(status)
         except Exception as error:  # one method's failure must not cost the others their results
             numbers, n_snps = [math.nan] * len(NUMBERS), compact["mask"].sum()
             words = failure_in_words(error)
@@ -124,8 +123,7 @@ def failure_in_words(error: Exception) -> str:
 
 def concluded(method: Estimator, data: SummaryData, seed: Any) -> Any:
     """The method's fit, with the seed if it takes one. A user's NaN is no success."""
-    fit = method(data, **({"key": as_key(seed)} if takes_key(method) else {}))
-    return conclude(fit, data.n_snps, jnp.array(Status.OK.value))
+    return checked_fit(method, data, {"key": as_key(seed)} if takes_key(method) else {})
 
 
 def _summarise(method: Estimator, data: SummaryData, seed: Any) -> tuple[Any, Any, Any]:

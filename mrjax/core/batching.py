@@ -18,6 +18,7 @@ from mrjax.core.genome_wide import MIN_SNPS
 from mrjax.core.ld import unlabelled
 from mrjax.core.multi import MultiData
 from mrjax.core.options import Static, split_options, unwrap
+from mrjax.core.sample import Sample
 
 Result = TypeVar("Result")
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
@@ -53,7 +54,7 @@ def _blas() -> Any:
 
 def batch(
     estimator: Callable[..., Result],
-    data: SummaryData | MultiData,
+    data: SummaryData | MultiData | Sample,
     *,
     keys: Array | None = None,
     chunk_size: int | None = None,
@@ -63,9 +64,11 @@ def batch(
 
     This is `jax.vmap` in chunks of `chunk_size` data sets, so that working memory does not grow
     with the batch, spread over every core or device. Each member gets the result of a single
-    call. Random methods share one key unless `keys` holds one for each member.
+    call. Random methods share one key unless `keys` holds one for each member. An option that is
+    itself a batch like `data`, such as `outcome_sample`, is mapped over with it.
     """
-    if not isinstance(data, SummaryData | MultiData) or len(data.shape) < 2:
+    axes = 2 if isinstance(data, Sample) else 1
+    if not isinstance(data, SummaryData | MultiData | Sample) or len(data.shape) <= axes:
         raise InputError("batch needs stacked data sets: join them with mrjax.stack([...]).")
     count = data.shape[0]
     unlabelled(unwrap(estimator, options)[1].get("ld"))
@@ -76,7 +79,10 @@ def batch(
         chunk_size = chunk_for(int(np.prod(data.shape[1:])))
     elif chunk_size < 1:
         raise InputError(f"chunk_size must be at least 1; got {chunk_size}.")
-    return spread(estimator, data, {} if keys is None else {"key": keys}, options, chunk_size)
+    alike = [name for name, value in options.items() if type(value) is type(data)]
+    own = {name: options.pop(name) for name in alike if options[name].shape[:-axes][:1] == (count,)}
+    own |= {} if keys is None else {"key": keys}
+    return spread(estimator, data, own, options, chunk_size)
 
 
 def chunk_for(snps: int) -> int:
@@ -86,7 +92,7 @@ def chunk_for(snps: int) -> int:
 
 def spread(
     estimator: Callable[..., Result],
-    data: SummaryData | MultiData | Array,
+    data: SummaryData | MultiData | Sample | Array,
     own_options: dict[str, Array],
     options: dict[str, Any],
     chunk_size: int,

@@ -22,7 +22,9 @@ def quick_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any
     if jax.__version_info__ >= (0, 11):
         return nested
     # JAX takes compiler options only for the outermost program.
-    outermost = jax.jit(function, compiler_options={"xla_cpu_use_fusion_emitters": False}, **options)
+    outermost = jax.jit(
+        function, compiler_options={"xla_cpu_use_fusion_emitters": False}, **options
+    )
     with jax.core.eval_context():
         untraced = get_opaque_trace_state()
     return lambda *given: (outermost if get_opaque_trace_state() == untraced else nested)(*given)

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import inspect
-import math
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, TypeVar, cast
 
@@ -11,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from mrjax.core.batching import chunk_for, differentiable_if, is_real, one_at_a_time, spread
+from mrjax.core.batching import batch, differentiable_if, is_real, one_at_a_time
 from mrjax.core.cache import quick_jit
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
@@ -91,8 +90,7 @@ def published(
         data, options = receive(*arguments, **keywords)
         if len(data.shape) == rank:
             return compiled(data, *split_options(options))
-        own = {name: options.pop(name) for name in [*options] if type(options[name]) is type(data)}
-        return spread(public, data, own, options, chunk_for(math.prod(data.shape[1:])))
+        return batch(public, data, **options)
 
     return cast(Method, public)
 

@@ -101,7 +101,10 @@ def cml(
 def cml_path(
     data: SummaryData, *, max_invalid: MaxInvalid = None, overlap: Overlap = None
 ) -> CMLPath:
-    """The global cML fit at every number of invalid SNPs; `cml` solves only those with weight."""
+    """The global minimum D_K of `cml` at every K; `cml` solves only those with weight.
+
+    The model and its assumptions are those of `cml` (Xue, Shen and Pan 2021).
+    """
     gap = penalties_of(data, jnp.zeros(()), max_invalid)
     rows = data.shape[0]
     if rows * min(rows, rows if max_invalid is None else max_invalid) > MAX_PATH_WORK:

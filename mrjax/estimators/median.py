@@ -16,7 +16,10 @@ from mrjax.estimators.wald import Weights, penalty, ratio_weights
 
 @estimator(min_snps=3, needs_ratios=True)
 def simple_median(data: SummaryData, *, draws: Draws = 1000, key: Key = None) -> Estimate[None]:
-    """The median of the ratios by/bx. Assumes that most SNPs are valid; see `weighted_median`."""
+    """The median of the ratios by/bx (Bowden et al. 2016), bootstrapped as in `weighted_median`.
+
+    Assumes that more than half of the SNPs are valid.
+    """
     data = canonical_order(data)
     return _fit(data, data.included.astype(data.beta_exposure.dtype), draws, key)
 
@@ -46,10 +49,12 @@ def weighted_median(
 def penalised_median(
     data: SummaryData, *, draws: Draws = 1000, weights: Weights = "second_order", key: Key = None
 ) -> Estimate[None]:
-    """The weighted median, refitted with outlying ratios discounted.
+    """The weighted median, refitted with outlying ratios discounted (Bowden et al. 2016).
 
     Each weight is multiplied by min(1, 20 p), where p is the χ²(1) tail of w (r − θ)² at the
     weighted median θ.
+
+    Assumes that valid SNPs hold more than half of the weight.
     """
     data = canonical_order(data)
     ratios, weight = data.beta_outcome / data.beta_exposure, ratio_weights(data, weights)

@@ -39,7 +39,9 @@ def simple_mode(
     weights: Weights = "second_order",
     key: Key = None,
 ) -> Estimate[ModeDetails]:
-    """`weighted_mode` with equal weights; `weights` sets only the spread of the bootstrap.
+    """`weighted_mode` with equal weights: θ = argmax Σ φ((θ − r)/h) (Hartwig et al. 2017).
+
+    `weights` sets only the spread of the bootstrap.
 
     Assumes that the largest group of SNPs with one ratio is the valid one.
     """

@@ -9,7 +9,7 @@ first axis and lanes, such as perturbations, on the second.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +21,8 @@ from mrjax.core.batching import differentiable_if, in_any_member
 from mrjax.core.residuals import Arc, Residuals
 from mrjax.core.search import minimise
 from mrjax.core.solver import solve
+
+Rows = TypeVar("Rows")
 
 # A K whose criterion is this far above the best has weight below 4e-7, and is not refitted.
 NEGLIGIBLE_GAP = 30.0
@@ -64,17 +66,25 @@ def trimmed_path(
     best = minimise(deviances, *arc.around(guess), tolerance, slack, max_probes)
     wanted = (gap(best.value) <= NEGLIGIBLE_GAP).any(axis=1)
 
+    path = refit_wanted(lambda own, k, x: _refit(own, arc, k, x), residuals, best.x, wanted)
+    return path, best.complete
+
+
+def refit_wanted(
+    refit: Callable[[Rows, Array, Array], Path], residuals: Rows, starts: Array, wanted: Array
+) -> Path:
+    """`refit(residuals, K, start)` at each `wanted` K. K is the first axis, and lanes the last."""
+
     @jax.checkpoint  # a gradient would otherwise store SNPs × lanes numbers for every K
     def at_k(row: tuple[Array, Array, Array]) -> Path:
         k, start, is_wanted = row
-        skipped = Path(jnp.zeros_like(start), jnp.ones_like(start), jnp.full_like(start, jnp.inf))
+        never = jnp.full(start.shape[-1], jnp.inf, start.dtype)
+        skipped = Path(jnp.zeros_like(start), jnp.ones_like(start), never)
         own = differentiable_if(is_wanted, residuals)  # another member may be the one that wants k
-        fitted = jax.lax.cond(
-            in_any_member(is_wanted), lambda: _refit(own, arc, k, start), lambda: skipped
-        )
-        return Path(*(jnp.where(is_wanted, *pair) for pair in zip(fitted, skipped, strict=True)))
+        path = jax.lax.cond(in_any_member(is_wanted), lambda: refit(own, k, start), lambda: skipped)
+        return Path(*(jnp.where(is_wanted, *pair) for pair in zip(path, skipped, strict=True)))
 
-    return jax.lax.map(at_k, (jnp.arange(len(wanted)), best.x, wanted)), best.complete
+    return Path(*jax.lax.map(at_k, (jnp.arange(len(wanted)), starts, wanted)))
 
 
 def valid_set(residuals: Residuals, slope: Array, k: Array) -> Array:

@@ -109,3 +109,18 @@ copies = mr.perturb(mr.SummaryData.from_frame(mr.example()), 50)
 np.testing.assert_allclose(mr.batch(mr.ivw, copies).se, jax.vmap(mr.ivw)(copies).se)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("count", [131, 1001])
+def test_overlapping_tasks_return_each_member_once_and_in_order(count):
+    data = mr.SummaryData(np.arange(count)[:, None] + np.zeros(3), 1, 1, 1)
+
+    numbers = mr.batch(lambda one: one.beta_exposure[0], data, chunk_size=5)
+
+    assert_array_equal(numbers, np.arange(count))
+
+
+def test_fixed_data_can_be_fitted_inside_a_compiled_function():
+    data = member(STACKED, 0)
+
+    assert_allclose(jax.jit(lambda: mr.ivw(data).beta)(), mr.ivw(data).beta)

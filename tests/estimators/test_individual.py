@@ -143,6 +143,7 @@ def test_failures_have_a_status_and_leave_a_batch_alone():
     causes = mr.Status.NOT_IDENTIFIED, mr.Status.TOO_FEW_PEOPLE, mr.Status.INVALID_INPUT
     assert_array_equal(fits.status, [0, *causes])
     assert_allclose(fits.beta, [mr.tsls(A).beta, np.nan, np.nan, np.nan])
+    assert_array_equal(mr.batch(mr.tsls, stacked).beta, fits.beta)
     assert mr.late(*[mr.Sample(z[:, 0], z[:, 1], z[:, 2])] * 2).status == mr.Status.NOT_BINARY
 
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mrjax as mr
-from tests.helpers import arrays, simulate
+from tests.helpers import arrays, member, simulate
 
 SNPS = 16
 
@@ -50,3 +50,13 @@ def test_the_scale_is_the_global_minimum_and_an_exact_majority_wins(method, colu
     valid = np.c_[abs(bx) / sy, 1 / sy][5:, :columns]
     assert_allclose([fits.beta[0], fits.se[0]], [-2, np.linalg.inv(valid.T @ valid)[0, 0] ** 0.5])
     assert_allclose(fits.details.weights[0], np.arange(SNPS) >= 5, atol=1e-3)
+
+
+def test_starts_that_are_taken_in_blocks_reach_the_least_scale():
+    data = simulate(3, SNPS, invalid=0.45, z=(2, 30))
+    bx, _, by, sy = arrays(data)
+
+    fit = mr.robust_ivw(member(mr.stack([data], size=3000), 0))
+
+    expected = least_scale((abs(bx) / sy)[:, None], np.sign(bx) * by / sy)
+    assert_allclose(fit.details.residual_se, expected, rtol=1e-5)

@@ -21,9 +21,9 @@ class IVDetails(NamedTuple):
 
 @sample_estimator
 def tsls(sample: Sample, *, robust: bool = False) -> Estimate[IVDetails]:
-    """Two-stage least squares: θ = Σ y h/Σ x h, with h the fit of x on the instruments.
+    """Two-stage least squares (Basmann 1957; Sargan 1958), with h the fit of x on the instruments.
 
-        Var θ = Var(y − θx)/Σ h²,   or with `robust`,   Σ h² (y − θx)²/(Σ h²)²
+        θ = Σ y h/Σ x h,   Var θ = Var(y − θx)/Σ h²,   or with `robust`,   Σ h² (y − θx)²/(Σ h²)²
 
     Covariates are taken out of x, y and h, and both variances allow for their number. `details.q`
     is Sargan's statistic, which takes the error variance as constant.

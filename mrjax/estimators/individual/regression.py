@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy.linalg import solve_triangular
 
+from mrjax.core.batching import divide_up
 from mrjax.core.estimate import Status, first_failure
 from mrjax.core.sample import Sample
 
@@ -91,8 +92,8 @@ def over_people(
     """
     tables = sample.design + ([] if extra is None else [extra])
     people = sample.shape[0]
-    blocks = -(-people // _BLOCK_PEOPLE)
-    size = -(-people // blocks)
+    blocks = divide_up(people, _BLOCK_PEOPLE)
+    size = divide_up(people, blocks)
     origins = [jax.lax.stop_gradient(t[sample.included.argmax()]).astype(float) for t in tables]
 
     def of_block(number: Array) -> Any:

@@ -49,11 +49,13 @@ def two_sample_tsls(
 def two_sample_gmm(
     exposure_sample: Sample, outcome_sample: Sample, *, robust: bool = False
 ) -> Estimate[IVDetails]:
-    """`two_sample_tsls` with the optimal weights W = Ω⁻¹, so that Var θ = 1/γᵀΩ⁻¹γ.
+    """`two_sample_tsls` with the optimal weights W = Ω⁻¹ (Zhao, Wang et al. 2019).
 
-    Ω is taken at the two-stage estimate. The two agree if the instruments' covariances are
-    proportional in the two samples; otherwise this one is more precise. `details.q` is the
-    minimum of (Γ − θγ)ᵀΩ⁻¹(Γ − θγ).
+    Then Var θ = 1/γᵀΩ⁻¹γ, with Ω taken at the two-stage estimate. The two agree if the instruments'
+    covariances are proportional in the two samples; otherwise this one is more precise.
+    `details.q` is the minimum of (Γ − θγ)ᵀΩ⁻¹(Γ − θγ).
+
+    Assumes what `two_sample_tsls` does.
     """
     return _fit(exposure_sample, outcome_sample, robust, optimal=True)
 

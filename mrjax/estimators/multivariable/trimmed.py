@@ -13,12 +13,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from mrjax.core import order
-from mrjax.core.batching import differentiable_if, in_any_member
 from mrjax.core.gram import diagonal, gram, inverse, project
 from mrjax.core.losses import LOSSES
 from mrjax.core.multi_residuals import MultiResiduals
 from mrjax.core.solver import unless_differentiated
-from mrjax.estimators.trimmed import NEGLIGIBLE_GAP, Path
+from mrjax.estimators.trimmed import NEGLIGIBLE_GAP, Path, refit_wanted
 
 COPIES = 32  # the first lanes all hold the observed data, and pool what they find
 ROUNDS = 12  # starts for each lane
@@ -120,16 +119,7 @@ def _exact_path(residuals: MultiResiduals, starts: Array, wanted: Array) -> Path
         variance = jnp.where(is_minimum[None], diagonal(information.matrix), jnp.nan)
         return Path(beta, variance, kept.squared(beta).sum(axis=0))
 
-    @jax.checkpoint
-    def at_k(row: tuple[Array, Array, Array]) -> Path:
-        k, start, is_wanted = row
-        skipped = Path(0 * start, jnp.ones_like(start), jnp.full_like(start[0], jnp.inf))
-        own = differentiable_if(is_wanted, residuals)
-        path = jax.lax.cond(in_any_member(is_wanted), lambda: refit(own, k, start), lambda: skipped)
-        chosen: Path = jax.tree.map(lambda x, y: jnp.where(is_wanted, x, y), path, skipped)
-        return chosen
-
-    path = jax.lax.map(at_k, (jnp.arange(len(wanted)), starts.swapaxes(0, 1), wanted))
+    path = refit_wanted(refit, residuals, starts.swapaxes(0, 1), wanted)
     return Path(path.slope.swapaxes(0, 1), path.variance.swapaxes(0, 1), path.deviance)
 
 
