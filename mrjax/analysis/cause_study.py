@@ -111,7 +111,7 @@ def cause_study(
         "posteriors": fit.posteriors().to_dict("records"),
         "comparisons": fit.comparisons().to_dict("records"),
         "sensitivity": sensitivity.to_dict("records"),
-        "notes": [record.without_folders(note, files) for note in notes],
+        "notes": record.without_folders(notes, files),
     }
     used = {"forward": variants[is_used]}
     return CauseStudy(results, variants, used, account, files, data=data, fit=fit)

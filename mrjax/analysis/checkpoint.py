@@ -106,11 +106,13 @@ class Checkpoint:
 
 
 def add_file(folder: Path, name: str, content: bytes) -> Path:
-    """Write a file that follows from the results, unless one of that name is there."""
-    path = folder / name
-    if not os.path.lexists(path):
-        _publish(folder, path, content)
-    elif not path.is_file() or path.read_bytes() != content:
+    """Write a file that follows from the results. A copy tells it from the user's, which stays."""
+    path, copy = folder / name, folder / _STATE / name
+    found = path.read_bytes() if path.is_file() else None
+    if not os.path.lexists(path) or (copy.is_file() and found == copy.read_bytes()):
+        for target in (path, copy) if found != content else ():
+            _publish(folder, target, content)
+    elif found != content:
         warn_of([f"{path} exists and was left alone. Remove it to have it written again."])
     return path
 

@@ -35,8 +35,8 @@ STEPS = {
 
 _HLA = "6", 28_500_000, 33_500_000
 _UNPLACED = (
-    "The GWAS give no positions, so the HLA region could not be left out, and the jackknife takes "
-    "the SNPs in the order of the LD's source, which must be that of the genome."
+    "Neither the GWAS nor the LD files give positions, so the HLA region could not be left out, "
+    "and the jackknife takes the SNPs in the order of --rho, which must be that of the genome."
 )
 _RIVAL = 3.0  # the log-likelihood within which another optimum is about as good
 _MOST_WRAPPED = 1e-4  # the share of SNPs beyond `z_range` that passes without a note
@@ -95,11 +95,12 @@ def lhc_study(
     local = local if panel is None else measure_local_ld(panel, genome.variants["SNP"])
 
     places = None if local is None else find_names(genome.variants["SNP"], local["SNP"])
+    order, notes = np.arange(len(genome.variants)), list(genome.notes)
+    if local is not None and places is not None and genome.variants["pos"].isna().mean() > 0.5:
+        order = _place(genome.variants, local, places)
+        notes += [] if "pos" in local else [_UNPLACED]
     fates = _fates(genome, places)
-    rows, notes = np.flatnonzero(fates == "used"), list(genome.notes)
-    if places is not None and genome.variants["pos"].isna().mean() > 0.5:
-        rows = rows[np.argsort(places[rows])]  # blocks must keep SNPs in LD together
-        notes.append(_UNPLACED)
+    rows = order[(fates == "used")[order]]
     flow = {"candidates": len(fates)} | {
         step: n for step in STEPS if (n := int((fates == step).sum()))
     }
@@ -132,11 +133,20 @@ def lhc_study(
         "not_harmonised": {fate.value: count for fate, count in genome.left_out.items()},
         "flow": flow,
         "log_likelihood": float(fit.log_likelihood),
-        "notes": [record.without_folders(note, files) for note in notes],
+        "notes": record.without_folders(notes, files),
     }
     results = pd.DataFrame(direction_rows("lhc_mr", fit, level))
     variants = genome.variants[["SNP", "chr", "pos"]].assign(fate=fates)
     return LhcStudy(results, variants, {}, account, files, fit=fit)
+
+
+def _place(variants: pd.DataFrame, local: pd.DataFrame, places: np.ndarray) -> np.ndarray:
+    """Give `variants` the LD's positions. Returns their order, which keeps SNPs in LD together."""
+    if "pos" not in local:
+        return np.argsort(places)
+    variants["chr"] = local["chr"].array.take(places, allow_fill=True)
+    variants["pos"] = local["pos"].astype("Int64").array.take(places, allow_fill=True)
+    return variants[["chr", "pos"]].sort_values(["chr", "pos"]).index.to_numpy()
 
 
 def _fates(genome: GenomeWide, places: np.ndarray | None) -> "pd.Categorical[str]":

@@ -13,6 +13,7 @@ from mrjax.core.checks import InputError
 from mrjax.core.multi import MultiData
 from mrjax.core.multi_contract import OverlapWarning
 from mrjax.diagnostics.conditional import conditional_f, mv_influence
+from mrjax.estimators.multivariable.averaging.bma import prior_scales
 
 Thresholds = Literal["model", "exposures"]
 Members = list[int]
@@ -50,17 +51,17 @@ def near_duplicates(data: MultiData, limit: float) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["dropped", "kept", "correlation"])
 
 
-def unit_notes(data: MultiData) -> list[str]:
-    """A note if the exposures' standard errors, or else effects, are of very different sizes."""
+def settle_units(data: MultiData, standardise: bool | None) -> tuple[bool, list[str]]:
+    """Whether to standardise, with notes: by default, if SEs or else effects are far apart."""
     values = data.beta_exposure if data.se_exposure is None else data.se_exposure
     scale = np.linalg.norm(np.asarray(values, float)[np.asarray(data.included)], axis=0)
     small, large = np.where(scale > 0, scale, np.inf).argmin(), scale.argmax()
-    if (ratio := scale[large] / scale[small]) <= _MAX_SCALE_RATIO:
-        return []
-    return [
+    if standardise or (ratio := scale[large] / scale[small]) <= _MAX_SCALE_RATIO:
+        return bool(standardise), []
+    result = "they were standardised" if standardise is None else "the ranking depends on that"
+    return standardise is None, [
         f"The exposures seem to be in different units: the scale of {data.labels[large]} is "
-        f"{ratio:,.0f} times that of {data.labels[small]}. They share one prior, so the ranking "
-        "depends on their units. Give effects per SD, or use standardise (--standardise)."
+        f"{ratio:,.0f} times that of {data.labels[small]}. They share one prior, so {result}."
     ]
 
 
@@ -84,9 +85,8 @@ def snp_checks(
     if rule == "exposures" and m <= d:
         raise InputError('thresholds="exposures" needs more SNPs than exposures.')
     if standardise:
-        squares = np.asarray(data.weighted[0] ** 2).sum(axis=1)
-        lengths = np.sqrt(np.where(squares > 0, squares / squares.mean(), 1))
-        data = data.replace(beta_exposure=np.asarray(data.beta_exposure) / lengths)
+        scales = np.asarray(prior_scales(data.weighted[0], 1.0, standardise))
+        data = data.replace(beta_exposure=np.asarray(data.beta_exposure) * scales)
     fits = [mv_influence(data.select(model), prior_sd=prior_sd) for model in models]
     sizes = np.array([[len(model) if rule == "model" else d] for model in models])
     q, distance = np.array([fit.q for fit in fits]), np.array([fit.cooks_distance for fit in fits])

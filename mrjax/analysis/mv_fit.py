@@ -11,8 +11,8 @@ import jax
 import numpy as np
 import pandas as pd
 
-from mrjax.analysis.fit import Choices, Seed, labelled
-from mrjax.analysis.registry import Estimator
+from mrjax.analysis.fit import Choices, Seed, failure_in_words, labelled
+from mrjax.analysis.registry import Estimator, as_estimator
 from mrjax.core.batching import count_cores
 from mrjax.core.checks import ExclusionWarning, InputError
 from mrjax.core.estimate import NUMBERS, Status
@@ -57,7 +57,7 @@ def mv_fit(
     overlap = None if overlap is None else as_overlap(overlap, data)
 
     def run(choice: tuple[str, Any]) -> pd.DataFrame:
-        method = choice[1] if callable(choice[1]) else MV_METHODS[choice[1]]
+        method = as_estimator(choice[1], MV_METHODS)
         options: dict[str, Any] = {"key": key} if takes_key(method) else {}
         if overlap is not None and "overlap" in inspect.signature(method).parameters:
             options["overlap"] = overlap
@@ -67,7 +67,7 @@ def mv_fit(
             count, words = fit.n_snps, Status(int(fit.status)).words
         except Exception as error:  # the other methods keep their results
             numbers, count = dict.fromkeys(NUMBERS, math.nan), np.sum(data.included)
-            words = str(error) if isinstance(error, InputError) else repr(error)
+            words = failure_in_words(error)
         names = {"method": choice[0], "exposure": data.labels, "n_snps": int(count)}
         return pd.DataFrame(names | numbers | {"status": words})
 

@@ -2,8 +2,6 @@
 
 import inspect
 import os
-import re
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -17,15 +15,16 @@ from mrjax.analysis.fit import Seed, labelled
 from mrjax.analysis.model_checks import is_instrument
 from mrjax.analysis.mv_fit import MV_METHODS, default_methods, mv_fit
 from mrjax.analysis.ranking import WEAK_F, Ranking, rank_exposures
-from mrjax.core.checks import ExclusionWarning, InputError, listed
+from mrjax.analysis.study import file_stem, note_loose_clumping
+from mrjax.core.checks import InputError, listed
 from mrjax.core.display import Tabular
 from mrjax.core.estimate import Status
 from mrjax.core.multi import MultiData, in_standard_size
-from mrjax.core.multi_contract import Correlation, OverlapWarning
+from mrjax.core.multi_contract import Correlation
 from mrjax.core.options import bind_options, checked
 from mrjax.diagnostics.conditional import conditional_f, q_a
 from mrjax.estimators.multivariable.averaging.bma import mv_bma
-from mrjax.gwas.fates import DataWarning, warn_of
+from mrjax.gwas.fates import warn_of
 from mrjax.gwas.harmonised import read_harmonised
 from mrjax.gwas.instruments import Rules
 from mrjax.gwas.panel import PanelSource
@@ -36,8 +35,6 @@ BMA = "mv_bma"
 STUDY_METHODS = (*MV_METHODS, BMA)
 
 Exposures = Mapping[str, Source | Gwas] | Sequence[Source | Gwas]
-
-_ENDINGS = re.compile(r"(\.([a-z]{2,}|TXT|[CT]SV))?(\.(gz|bgz|bz2|xz|zst|zip))?$")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,9 +84,8 @@ def mv_study(
     bind_options(rank_exposures, {name: options[name] for name in options.keys() & own})
     bind_options(mv_bma, {name: options[name] for name in options.keys() - own})
     outcome_name = outcome_name or ("outcome" if outcome is None else _name_of(outcome, "outcome"))
-    with warnings.catch_warnings(record=True) as caught:
-        for category in (ExclusionWarning, DataWarning, OverlapWarning):
-            warnings.simplefilter("always", category)
+    notes: list[str] = []
+    with record.noting(notes):
         if outcome is None:
             variants, files, account = _from_table(source, ld)
         else:
@@ -110,7 +106,7 @@ def mv_study(
             tables.append(_as_results(ranking))
         diagnostics = _diagnostics(data, overlap, rules.p_threshold) if others else None
 
-    notes = list(dict.fromkeys(str(warning.message) for warning in caught))
+    notes = list(dict.fromkeys(notes))
     warn_of(notes)
     results = pd.concat(tables, ignore_index=True)
     results["status"] = results.pop("status")
@@ -125,7 +121,7 @@ def mv_study(
         "versions": record.versions(),
         "diagnostics": diagnostics,
         "averaging": None if ranking is None else ranking.summary,
-        "notes": [record.without_folders(note, files) for note in notes],
+        "notes": record.without_folders(notes, files),
     }
     return MultiStudy(results, ranking, variants, data, account, files)
 
@@ -133,12 +129,9 @@ def mv_study(
 def _from_table(source: Any, ld: object) -> tuple[pd.DataFrame, tuple[Path, ...], dict[str, Any]]:
     if ld is not None or not isinstance(source, pd.DataFrame | str | os.PathLike):
         raise InputError("Give one harmonised table; GWAS files and an LD panel need an outcome.")
-    if isinstance(source, pd.DataFrame):
-        table, files = source, list[Path]()
-    else:
-        table, files = read_harmonised(source), [Path(source)]
+    table = source if isinstance(source, pd.DataFrame) else read_harmonised(source)
     account = {"inputs": {"table": record.fingerprint(source)}, "flow": None, "settings": {}}
-    return table, tuple(files), account
+    return table, record.paths_among([source]), account
 
 
 def _from_files(
@@ -152,7 +145,7 @@ def _from_files(
             raise InputError(f"Several exposures are called {repeated[0]!r}. Give each a name.")
         given = dict(zip(names, given, strict=True))
     chosen = choose_pooled_instruments(given, outcome, ld, rules)
-    warn_of(chosen.notes)
+    warn_of(chosen.notes + note_loose_clumping(chosen.panel, rules))
     settings = {
         name: rule for name, rule in asdict(rules).items() if not name.startswith(("prox", "both"))
     }
@@ -162,7 +155,7 @@ def _from_files(
 
 def _name_of(gwas: Source | Gwas, otherwise: str) -> str:
     source = gwas.source if isinstance(gwas, Gwas) else gwas
-    return otherwise if isinstance(source, pd.DataFrame) else _ENDINGS.sub("", Path(source).name)
+    return otherwise if isinstance(source, pd.DataFrame) else file_stem(source)
 
 
 def _check_distinct_outcome(data: MultiData) -> None:

@@ -102,7 +102,7 @@ def sample_size(
 ) -> SampleSize:
     """The least sample size within `limits` at which `method` has this `power` under `design`.
 
-    `vary` names the design's parameter, by default `n_outcome` or else `n`; several names get the
+    `vary` names the design's `n` or `n_...`, by default `n_outcome` or else `n`; several get the
     same size. Sizes rise fourfold until the power is reached, and Brent's method then finds the
     crossing. All sizes share their random numbers, so the curve is smooth. The Monte Carlo error of
     n is that of the power, divided by the curve's slope.
@@ -152,13 +152,14 @@ def _range(
     model: Callable[..., Any], vary: str | Sequence[str] | None, limits: Any
 ) -> tuple[tuple[str, ...], int, int]:
     """The parameters to set, and the least and greatest size to try."""
-    known = dict(list(inspect.signature(model).parameters.items())[1:])
+    parameters = inspect.signature(model).parameters
+    known = {name: own for name, own in parameters.items() if name.partition("_")[0] == "n"}
     vary = ("n_outcome" if "n_outcome" in known else "n") if vary is None else vary
     names = tuple(np.ravel(vary).tolist())
     if not names or set(names) - known.keys():
         raise InputError(
-            f"vary must name the design's sample size, among {', '.join(known) or 'none'}; "
-            f"got {vary!r}."
+            "vary must name a sample size, called n or n_...; the design has "
+            f"{', '.join(known) or 'none'}, not {vary!r}. For other parameters, use power."
         )
     if limits is None:
         rules = [rule for name in names for rule in get_args(known[name].annotation)]

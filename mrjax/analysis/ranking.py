@@ -20,11 +20,12 @@ from mrjax.core.estimate import Status
 from mrjax.core.multi import MultiData, in_standard_size
 from mrjax.core.multi_contract import NO_OVERLAP, Correlation, as_overlap
 from mrjax.core.multi_frames import multi_row_labels
-from mrjax.core.options import Between, Count, Level, Share, checked
+from mrjax.core.options import Between, Count, Level, Share, bind_options, checked
 from mrjax.core.resampling import as_key
 from mrjax.estimators.multivariable.averaging.bma import ModelAverage, mv_bma, mv_bma_priors
 from mrjax.estimators.multivariable.averaging.evidence import PriorScale
 from mrjax.estimators.multivariable.averaging.permutations import mv_bma_permutations
+from mrjax.estimators.multivariable.averaging.search import MAX_STEPS
 from mrjax.gwas.fates import warn_of
 
 FDR = 0.05
@@ -34,7 +35,9 @@ _PRIOR_PROBABILITIES = (0.01, 0.05, 0.1, 0.2)
 _PRIOR_SDS = (0.3, 0.5, 0.7)
 _LEADING = 0.02  # the probability from which a model is examined
 _MAX_SWAPS = 20
-_Permutations = Annotated[int, Count(0, 1_000_000)]
+_MAX_DOUBLINGS = 4  # of a search's steps
+_LEAST_PERMUTATIONS = 1000
+_Permutations = Annotated[int | None, Count(0, 1_000_000)]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,7 +73,8 @@ def rank_exposures(
     prior_probability: Level = 0.1,
     prior_sd: PriorScale = 0.5,
     max_correlation: Share = 0.985,
-    permutations: _Permutations = 1000,
+    permutations: _Permutations = None,
+    standardise: bool | None = None,
     thresholds: checks.Thresholds = "model",
     overlap: Correlation = None,
     p_threshold: float = 5e-8,
@@ -80,14 +84,19 @@ def rank_exposures(
 
     Of exposures correlated above `max_correlation` one is kept, and the others are swapped back in
     turn. SNPs that are outliers or influential in a leading model, by `thresholds`, are left out
-    of a refit. The priors are varied one at a time, and `permutations` give p-values. `overlap`
-    and `p_threshold`, which says what an exposure's own SNPs are, serve the conditional F.
+    of a refit. The priors are varied one at a time. `overlap` and `p_threshold`, which says what an
+    exposure's own SNPs are, serve the conditional F.
+
+    By default there are 1,000 `permutations`, or 20 for each exposure if that is more, and
+    `standardise` is on if the exposures' scales are over 10 times apart. A search that has not
+    converged is repeated with twice the `steps`, up to four times.
     """
     checked("prior_probability", Level, prior_probability)
     checked("prior_sd", PriorScale, prior_sd)
     checked("max_correlation", Share, max_correlation)
     checked("p_threshold", Annotated[float, Between(1e-300, 1, closed=True)], p_threshold)
     checked("permutations", _Permutations, permutations)
+    checked("standardise", bool | None, standardise)
     checked("thresholds", checks.Thresholds, thresholds)
     options["key"] = as_key(checked("seed", Seed, seed))
     whole = in_standard_size(as_multi_data(frame_or_data, exposures))
@@ -95,6 +104,9 @@ def rank_exposures(
     kept = np.flatnonzero(~np.isin(whole.labels, duplicates["dropped"])).tolist()
     data = whole.select(kept)
     overlap = None if overlap is None else as_overlap(overlap, whole)[np.ix_(kept, kept)]
+    options["standardise"], unit_notes = checks.settle_units(data, standardise)
+    if permutations is None:
+        permutations = max(_LEAST_PERMUTATIONS, round(len(kept) / FDR))
 
     by_prior = _under_each_prior(data, prior_probability, prior_sd, options)
     main = by_prior[prior_probability, prior_sd]
@@ -109,13 +121,13 @@ def rank_exposures(
 
     count = max((main.models.probability >= _LEADING).sum(), 1)
     leading = [np.flatnonzero(members).tolist() for members in main.models.members[:count]]
-    snps = checks.snp_checks(data, leading, prior_sd, options.get("standardise", False), thresholds)
+    snps = checks.snp_checks(data, leading, prior_sd, options["standardise"], thresholds)
     snps.insert(0, "SNP", pd.Series(_row_names(frame_or_data)))
     included, refit_models = np.asarray(data.included), models.head(0)
     if (flagged := (snps["outlier"] | snps["influential"]).to_numpy()).any():
-        refit = jax.device_get(mv_bma(data.replace(mask=included & ~flagged), **options))
+        refit = _search(data.replace(mask=included & ~flagged), options)
         if refit.status == Status.OK:
-            table = table.assign(refit_inclusion=refit.inclusion, refit_beta=refit.beta)
+            table[["refit_inclusion", "refit_beta"]] = np.transpose([refit.inclusion, refit.beta])
             refit_models = _model_table(refit, data)
 
     ranking = Ranking(
@@ -126,13 +138,12 @@ def rank_exposures(
         strength=checks.model_strength(data, leading, overlap, p_threshold),
         priors=_prior_table(by_prior, data),
         duplicates=_swapped_back(duplicates, table, whole, options),
-        summary=_summary(main, len(leading)),
+        summary=_summary(main, len(leading))
+        | {"permutations": permutations, "standardised": options["standardise"]},
         notes=[],
     )
     converged = all(fit.converged for fit in by_prior.values())
-    ranking.notes.extend(_notes(ranking, permutations, converged, overlap is not None))
-    if not options.get("standardise"):
-        ranking.notes.extend(checks.unit_notes(data))
+    ranking.notes.extend(_notes(ranking, permutations, converged, overlap is not None) + unit_notes)
     warn_of(ranking.notes)
     return ranking
 
@@ -145,7 +156,26 @@ def _under_each_prior(
     grid = jax.device_get(mv_bma_priors(data, priors, **options))
     if grid.status.any():
         raise InputError(f"mv_bma gave no result: {Status(grid.status.max()).words}.")
-    return {prior: jax.tree.map(itemgetter(at), grid) for at, prior in enumerate(priors)}
+
+    def settled(at: int) -> ModelAverage:
+        prior = dict(zip(("prior_probability", "prior_sd"), priors[at], strict=True))
+        return _search(data, options | prior, jax.tree.map(itemgetter(at), grid))
+
+    with ThreadPoolExecutor(count_cores()) as pool:
+        return dict(zip(priors, pool.map(settled, range(len(priors))), strict=True))
+
+
+def _search(
+    data: MultiData, options: dict[str, Any], first: ModelAverage | None = None
+) -> ModelAverage:
+    """`mv_bma`, unless its result is given as `first`, and again for longer until it converges."""
+    fit: ModelAverage = jax.device_get(mv_bma(data, **options)) if first is None else first
+    steps = bind_options(mv_bma, options)["steps"]
+    for _ in range(_MAX_DOUBLINGS):
+        if fit.converged or fit.status != Status.OK or (steps := 2 * steps) > MAX_STEPS:
+            break
+        fit = jax.device_get(mv_bma(data, **options | {"steps": steps}))
+    return fit
 
 
 def _swapped_back(
@@ -155,8 +185,8 @@ def _swapped_back(
 
     def swap(kept: str, dropped: str) -> tuple[float, str]:
         data = whole.select(table["exposure"].replace(kept, dropped))
-        fit = jax.device_get(mv_bma(data, **options))
-        return fit.inclusion[data.place(dropped)], _best(fit, data)
+        fit = _search(data, options)
+        return float(fit.inclusion[data.place(dropped)]), _best(fit, data)
 
     inclusion = table.set_index("exposure")["inclusion"][duplicates["kept"]]
     ranked = duplicates.assign(inclusion=inclusion.to_numpy())
@@ -246,7 +276,7 @@ def _notes(ranking: Ranking, permutations: int, converged: bool, has_overlap: bo
             f"{summary['largest_size_probability']:.0%} of the probability. Raise max_size or "
             "lower prior_probability.",
         ),
-        (not converged, "Independent searches disagree under some prior. Raise steps."),
+        (not converged, "Under some prior, even longer searches disagree. Raise steps."),
         (
             0 < permutations < count / FDR - 1,
             f"With {permutations:,} permutations, one causal exposure of {count} cannot reach an "

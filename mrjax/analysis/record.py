@@ -3,14 +3,18 @@
 import hashlib
 import os
 import platform
-from collections.abc import Iterable, Mapping
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from mrjax.gwas.fates import Fate
+from mrjax.core.checks import ExclusionWarning
+from mrjax.core.multi_contract import OverlapWarning
+from mrjax.gwas.fates import DataWarning, Fate
 from mrjax.gwas.instruments import Instruments
 from mrjax.gwas.panel import Panel
 from mrjax.gwas.reading import Gwas, GwasFacts, Source
@@ -63,10 +67,24 @@ def describe_panel(panel: Panel) -> dict[str, Any]:
     return {"files": files, "founders": panel.people, "variants": len(panel.positions)}
 
 
-def without_folders(note: str, files: tuple[Path, ...]) -> str:
-    for folder in sorted({f"{file.parent}{os.sep}" for file in files}, key=len, reverse=True):
-        note = note.replace(folder, "") if len(folder) > 2 else note
-    return note
+@contextmanager
+def noting(notes: list[str]) -> Iterator[None]:
+    """Add the block's warnings to `notes`, in place of showing them."""
+    with warnings.catch_warnings(record=True) as caught:
+        for category in (ExclusionWarning, DataWarning, OverlapWarning):
+            warnings.simplefilter("always", category)
+        yield
+    notes += [str(warning.message) for warning in caught]
+
+
+def without_folders(notes: list[str], files: tuple[Path, ...]) -> list[str]:
+    """A note names a file as the user did, perhaps from `~`."""
+    home = os.path.expanduser("~")  # noqa: PTH111  (Path.home raises for a user without one)
+    folders = {f"{file.parent}{os.sep}" for file in files}
+    folders |= {folder.replace(home, "~", 1) for folder in folders}
+    for folder in sorted(folders, key=len, reverse=True):
+        notes = [note.replace(folder, "") if len(folder) > 2 else note for note in notes]
+    return notes
 
 
 def flow(variants: pd.DataFrame) -> dict[str, int]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mrjax.analysis.fit import Choices, fit, in_standard_size, labelled
-from mrjax.analysis.registry import LD_METHODS, METHODS
+from mrjax.analysis.registry import LD_METHODS, METHODS, as_estimator
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Status
@@ -26,7 +26,7 @@ def fit_region(
 ) -> pd.DataFrame:
     """The table of `fit`. Methods that choose among SNPs get the dense set, not the instruments."""
     variants, known = found.instruments.variants, METHODS | LD_METHODS
-    chosen = [(label, m if callable(m) else known[m]) for label, m in labelled(methods, known)]
+    chosen = [(label, as_estimator(m)) for label, m in labelled(methods, known)]
     assert found.instruments.panel is not None
     people = found.instruments.panel.people
     stepwise = partial(stepwise_ivw, p_threshold=threshold, n_reference=people)

@@ -1,6 +1,6 @@
 """The estimators that can be asked for by name."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from mrjax.core.checks import InputError
@@ -88,6 +88,14 @@ def credible_note(labels: Iterable[object]) -> str:
         f"For {', '.join(bayesian)}: the posterior mean and SD, a credible interval, and as p "
         "twice the smaller posterior tail at 0."
     )
+
+
+def as_estimator(
+    method: str | Estimator, known: Mapping[str, Estimator] | None = None
+) -> Estimator:
+    """The function itself, or the one of that name among `known`, by default all of them."""
+    known = METHODS | LD_METHODS if known is None else known
+    return method if callable(method) else known[registry_name(method, known)]
 
 
 def registry_name(name: str, known: Collection[str] = METHODS, kind: str = "method") -> str:

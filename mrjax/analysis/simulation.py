@@ -18,7 +18,7 @@ from jax import Array
 from mrjax.analysis import replicates as stored
 from mrjax.analysis.bidirectional import ALL_METHODS, as_bidirectional, bidirectional
 from mrjax.analysis.checkpoint import RESULTS, Checkpoint, resumed
-from mrjax.analysis.executors import ChunkSize, Executor, executor_for
+from mrjax.analysis.executors import ChunkSize, Executor, even_share, executor_for
 from mrjax.analysis.fit import Choices, Seed, labelled
 from mrjax.analysis.performance import Outcomes, performance
 from mrjax.analysis.registry import LD_METHODS, METHODS
@@ -133,7 +133,7 @@ def _part_size(replicates: int, cell_count: int, cluster: Executor | None) -> in
     if cluster is not None:
         share = divide_up(replicates * cell_count, 2 * cluster.threads())
         most = min(most, max(share, _LEAST_SHARE))
-    return divide_up(replicates, divide_up(replicates, most))
+    return even_share(replicates, most)
 
 
 def _run_part(part: _Part, plan: _Plan) -> Any:
@@ -194,7 +194,7 @@ def chunk_length(model: Design, parameters: dict[str, Any], replicates: int, mem
     if not on_cpu():  # there a whole chunk is drawn at once, and on a CPU one replicate per core
         each += getattr(one.lower().compile().memory_analysis(), "temp_size_in_bytes", 0)
     most = int(np.clip(memory // each, 1, _MAX_CHUNK[not on_cpu()]))
-    return math.ceil(replicates / math.ceil(replicates / most))
+    return even_share(replicates, most)
 
 
 def chunks(

@@ -1,10 +1,10 @@
 """A whole study: two GWAS in; estimates, the fate of every variant and a record out."""
 
+import os
 import re
-import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,19 +18,21 @@ from mrjax.analysis.fit import Choices, Seed, fit, labelled
 from mrjax.analysis.fit_bidirectional import DEFAULT_DIRECTION_METHODS, fit_bidirectional
 from mrjax.analysis.region import describe_region, fit_region
 from mrjax.analysis.registry import DEFAULT_LD_METHODS, DEFAULT_METHODS, LD_METHODS, METHODS
-from mrjax.core.checks import ExclusionWarning, InputError
+from mrjax.analysis.sensitivity.overview import Overview, overview
+from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
 from mrjax.core.display import Tabular
 from mrjax.core.options import Level, checked, unwrap
 from mrjax.estimators.direction.instruments import choose_instruments as split_by_direction
-from mrjax.gwas.fates import DataWarning, Fate, warn_of
+from mrjax.gwas.fates import Fate, warn_of
 from mrjax.gwas.instruments import Instruments, Rules, choose_instruments
 from mrjax.gwas.panel import Panel, PanelSource
 from mrjax.gwas.reading import Gwas, GwasFacts, Source
 from mrjax.gwas.region import CLUMP_R2, Region, choose_in_region
 
 _TRAITS = ("exposure", "outcome")
-_FILE_ENDINGS = re.compile(r"(\.(gz|bgz|bz2|xz|zst|zip))?$")
+_FORMATS = r"[a-z]{2,}|TXT|[CT]SV|TBL|XLSX|R[Dd][A-Za-z]+"  # the C of HDL.C is none
+_FILE_ENDINGS = re.compile(rf"(?<=.)(\.({_FORMATS}))?(\.(gz|bgz|bz2|xz|zst|zip))?$")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,6 +45,11 @@ class Study(Tabular):
     record: dict[str, Any]  # traits, settings, inputs, versions, flow, diagnostics and notes
     files: tuple[Path, ...]  # that were read
     ld: pd.DataFrame | None = None  # between the instruments of a region
+
+    @cached_property
+    def sensitivity(self) -> dict[str, Overview | None]:
+        """For each direction, what drives IVW's estimate and what would overturn it."""
+        return {way: overview(table, self.ld) for way, table in self.instruments.items()}
 
     def to_frame(self) -> pd.DataFrame:
         """A copy of `results`."""
@@ -86,16 +93,18 @@ def study(
     if region is None:
         chosen = choose_instruments(exposure, outcome, selection, ld, chosen_by)
         traits, used = describe_traits(chosen, names, binary), _used(chosen.variants)
-        chosen.notes.extend(note_loose_clumping(chosen.panel, chosen_by))
-        results = _noting_exclusions(lambda: fit(used, methods, seed), chosen.notes)
+        remedy = "Lower --clump-r2, or give a --region, in which they allow for LD."
+        chosen.notes.extend(note_loose_clumping(chosen.panel, chosen_by, remedy))
+        with record.noting(chosen.notes):
+            results = fit(used, methods, seed)
         return _complete(results, {"forward": used}, chosen, traits, seed, settings)
 
     place = Region.parse(region)
     found = choose_in_region(exposure, outcome, selection, ld, chosen_by, place)
     chosen, settings["region"] = found.instruments, str(place)
     traits, used = describe_traits(chosen, names, binary), _used(chosen.variants)
-    fitting = partial(fit_region, found, methods, seed, chosen_by.p_threshold)
-    results = _noting_exclusions(fitting, chosen.notes)
+    with record.noting(chosen.notes):
+        results = fit_region(found, methods, seed, chosen_by.p_threshold)
     matrix = pd.DataFrame(found.ld, used["SNP"], used["SNP"])
     done = _complete(results, {"forward": used}, chosen, traits, seed, settings, matrix)
     done.record.update(describe_region(place, chosen.variants, traits))
@@ -127,6 +136,7 @@ def bidirectional_study(
     chosen_by = Rules(**(rules | {"proxies": False}), both_directions=True)
     refuse_preselected_rivw(methods, chosen_by, on_exposure=True)
     chosen = choose_instruments(exposure, outcome, None, ld, chosen_by)
+    chosen.notes.extend(note_loose_clumping(chosen.panel, chosen_by))
     traits = describe_traits(
         chosen, (exposure_name, outcome_name), (binary_exposure, binary_outcome)
     )
@@ -174,19 +184,20 @@ def refuse_preselected_rivw(methods: Choices, rules: Rules, *, on_exposure: bool
         )
 
 
-def note_loose_clumping(panel: Panel | None, rules: Rules) -> list[str]:
+def note_loose_clumping(
+    panel: Panel | None, rules: Rules, remedy: str = "Lower --clump-r2."
+) -> list[str]:
     if panel is None or rules.clump_r2 <= CLUMP_R2:
         return []
     return [
         f"Clumping to r² < {rules.clump_r2:g} leaves correlated instruments, but the methods take "
-        "them as independent, so intervals are too narrow. Lower --clump-r2, or use `mrjax run` "
-        "with --region, which allows for LD."
+        f"them as independent, so intervals are too narrow. {remedy}"
     ]
 
 
-def file_stem(path: object) -> str:
+def file_stem(path: str | os.PathLike[str]) -> str:
     """A file's name without its format and compression."""
-    return Path(_FILE_ENDINGS.sub("", str(path))).stem
+    return _FILE_ENDINGS.sub("", Path(path).name)
 
 
 def _used(variants: pd.DataFrame) -> pd.DataFrame:
@@ -196,15 +207,6 @@ def _used(variants: pd.DataFrame) -> pd.DataFrame:
 def _other_role(column: str) -> str:
     stem, _, role = column.rpartition(".")
     return f"{stem}.{_TRAITS[role == 'exposure']}" if role in _TRAITS else column
-
-
-def _noting_exclusions(run: Callable[[], pd.DataFrame], notes: list[str]) -> pd.DataFrame:
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ExclusionWarning)
-        warnings.simplefilter("always", DataWarning)
-        results = run()
-    notes += [str(warning.message) for warning in caught]
-    return results
 
 
 def describe_traits(
@@ -230,8 +232,7 @@ def name_traits(
     named = {}
     for role, name in zip(_TRAITS, names, strict=True):
         trait, source = facts[role].trait, sources[role].source
-        is_frame = isinstance(source, pd.DataFrame)
-        stem = role if is_frame else file_stem(source)
+        stem = role if isinstance(source, pd.DataFrame) else file_stem(source)
         named[role] = name or (trait if trait not in _TRAITS else None) or stem
     are_alike = named["exposure"] == named["outcome"]
     return {role: f"{name} ({role})" if are_alike else name for role, name in named.items()}
@@ -284,6 +285,6 @@ def _complete(
         "versions": record.versions(),
         "flow": record.flow(chosen.variants),
         "diagnostics": diagnostics,
-        "notes": [record.without_folders(note, files) for note in chosen.notes],
+        "notes": record.without_folders(chosen.notes, files),
     }
     return Study(results, chosen.variants, instruments, account, files, ld)

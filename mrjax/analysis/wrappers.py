@@ -11,7 +11,7 @@ from jax import Array
 
 from mrjax.analysis.fit import Choice, label_of
 from mrjax.analysis.mv_fit import MV_METHODS
-from mrjax.analysis.registry import LD_METHODS, METHODS, Estimator, registry_name
+from mrjax.analysis.registry import LD_METHODS, METHODS, Estimator, as_estimator
 from mrjax.core import contract
 from mrjax.core.batching import batch
 from mrjax.core.checks import InputError
@@ -129,7 +129,7 @@ def _function(estimator: Choice, known: dict[str, Any]) -> Estimator:
         raise InputError(
             f"The estimator comes first, as a function or a name; got a {type(estimator).__name__}."
         )
-    return estimator if callable(estimator) else known[registry_name(estimator, known)]
+    return as_estimator(estimator, known)
 
 
 def _with_options(function: Estimator, given: Options) -> tuple[Estimator, Options]:

@@ -24,14 +24,15 @@ NAMES = {
 LABELS = ("snp", "exposure", "outcome", "exposure_id", "outcome_id")
 
 
-def _plain(name: Hashable) -> str:
+def plain(name: object) -> str:
+    """A name without case, spaces or punctuation."""
     return re.sub(r"[\W_]", "", str(name)).lower()
 
 
 def _matches(header: Iterable[Hashable]) -> dict[str, list[int]]:
-    plain = [_plain(name) for name in header]
+    titles = list(map(plain, header))
     return {
-        field: [place for name in names for place, own in enumerate(plain) if own == _plain(name)]
+        field: [at for name in map(plain, names) for at, own in enumerate(titles) if own == name]
         for field, names in NAMES.items()
     }
 
@@ -42,8 +43,10 @@ def count_effect_columns(header: Iterable[Hashable]) -> int:
     return sum(bool(matches[field]) for field in EFFECTS)
 
 
-def find_columns(header: Iterable[Hashable], written: Iterable[Hashable] = ()) -> dict[str, int]:
-    """The position in `header` of each field that it holds. `written` is the user's own header."""
+def find_columns(
+    header: Iterable[Hashable], written: Iterable[Hashable] = ()
+) -> dict[str, list[int]]:
+    """The places in `header` of each field, in the order of NAMES. `written` is the user's own."""
     header = list(header)
     matches = _matches(header)
     missing = [NAMES[field][0] for field in EFFECTS if not matches[field]]
@@ -54,10 +57,4 @@ def find_columns(header: Iterable[Hashable], written: Iterable[Hashable] = ()) -
             "A harmonised table needs beta.exposure, se.exposure, beta.outcome and se.outcome; "
             "rename the columns that hold them."
         )
-    for field, places in matches.items():
-        if len(places) > 1 and field not in LABELS:
-            rivals = " and ".join(repr(header[place]) for place in places)
-            raise InputError(
-                f"Columns {rivals} could each be {NAMES[field][0]!r}. Rename or remove all but one."
-            )
-    return {field: places[0] for field, places in matches.items() if places}
+    return {field: places for field, places in matches.items() if places}

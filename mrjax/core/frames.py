@@ -17,7 +17,7 @@ from mrjax.core.checks import (
     check_values,
     name_rows,
 )
-from mrjax.core.columns import find_columns
+from mrjax.core.columns import LABELS, NAMES, find_columns, plain
 
 _MISSING = ("", ".", "-", "na", "n/a", "#n/a", "nan", "null", "none")
 TOTALS = ("total", "totals", "grand total", "sum", "mean", "average", "overall", "all")
@@ -36,19 +36,15 @@ def frame_to_arrays(
 
     `aliases` holds the user's names for fields whose columns have been renamed.
     """
-    columns = {field: frame.iloc[:, at] for field, at in find_columns(frame.columns).items()}
+    columns = columns_by_field(frame)
     columns |= {field: columns[field].rename(alias) for field, alias in (aliases or {}).items()}
-    if len(frame) == 0:
-        raise InputError("The table has a header but no rows.")
     check_size(len(frame), genome_wide=genome_wide)
-    labels = _LazyLabels(frame)
+    labels = LazyLabels(frame)
     kept = kept_rows(columns["keep"], labels) if "keep" in columns else np.ones(len(frame), bool)
     _check_one_pair_of_traits(columns, kept)
 
     if n is not None and not 1 < n < np.inf:
         raise InputError(f"The sample size n (--n) must be above 1 and finite; got {n:g}.")
-    if "n" in columns:
-        columns = dict.fromkeys(SAMPLE_SIZES, columns["n"]) | columns
     wanted = [field for field in EFFECTS + (SAMPLE_SIZES if n is None else ()) if field in columns]
     titles = {field: str(columns[field].name) for field in wanted}
     arrays = {field: _numbers(columns[field], kept, labels) for field in wanted}
@@ -69,16 +65,45 @@ def frame_to_arrays(
     return known | given | {"mask": included}
 
 
+def columns_by_field(frame: pd.DataFrame) -> "dict[str, pd.Series[Any]]":
+    """The column of each field. A plain sample size stands for either trait's that is absent."""
+    found = find_columns(frame.columns)
+    if len(frame) == 0:
+        raise InputError("The table has a header but no rows.")
+    columns = {
+        field: _one_of([frame.iloc[:, at] for at in places], field)
+        for field, places in found.items()
+    }
+    return (dict.fromkeys(SAMPLE_SIZES, columns["n"]) if "n" in columns else {}) | columns
+
+
+def _one_of(rivals: "list[pd.Series[Any]]", field: str) -> "pd.Series[Any]":
+    """Those that have values must agree, unless one is a sample size under TwoSampleMR's name."""
+    if len(rivals) == 1 or field in LABELS:
+        return rivals[0]
+    first, *others = [column for column in rivals if (as_text(column) != "").any()] or rivals
+    if field in SAMPLE_SIZES and plain(first.name) == plain(NAMES[field][0]):
+        others = [column for column in others if plain(column.name) == plain(first.name)]
+    for other in others:
+        is_alike = (as_text(first) == as_text(other)).to_numpy(bool)
+        if not (is_alike | (parse_numbers(first)[0] == parse_numbers(other)[0])).all():
+            raise InputError(
+                f"Columns {first.name!r} and {other.name!r} could each be {NAMES[field][0]!r}, "
+                "and they differ. Rename or remove one."
+            )
+    return first
+
+
 def row_labels(frame: pd.DataFrame) -> list[str]:
     """A name for each row: its SNP, or else its label in the index."""
     places = [f"{frame.index.name or 'row'} {label}" for label in frame.index]
-    at = find_columns(frame.columns).get("snp")
-    if at is None:
+    if not (found := find_columns(frame.columns).get("snp")):
         return places
-    return [name or place for name, place in zip(as_text(frame.iloc[:, at]), places, strict=True)]
+    names = as_text(frame.iloc[:, found[0]])
+    return [name or place for name, place in zip(names, places, strict=True)]
 
 
-class _LazyLabels(Sequence[str]):
+class LazyLabels(Sequence[str]):
     """`row_labels`, made only for the rows that a message names."""
 
     def __init__(self, frame: pd.DataFrame) -> None:
@@ -167,13 +192,16 @@ def _check_one_pair_of_traits(
             )
 
 
+def refuse_totals(is_total: NDArray[np.bool_], labels: Sequence[str]) -> None:
+    if is_total.any():
+        raise InputError(f"Remove {name_rows(is_total, labels)}: a summary row is not a SNP.")
+
+
 def _check_names(
     column: "pd.Series[Any]", included: NDArray[np.bool_], labels: Sequence[str]
 ) -> None:
     names = as_text(column).str.lower().where(included, "")
-    totals = names.str.rstrip(":").isin(TOTALS).to_numpy(bool)
-    if totals.any():
-        raise InputError(f"Remove {name_rows(totals, labels)}: a summary row is not a SNP.")
+    refuse_totals(names.str.rstrip(":").isin(TOTALS).to_numpy(bool), labels)
     repeated = (names.duplicated() & (names != "")).to_numpy(bool)
     if repeated.any():
         raise InputError(

@@ -48,6 +48,12 @@ class Candidate:
         return self.fate is Fate.USED
 
     @property
+    def frequency(self) -> float:
+        """Of either allele, from the first source that has one."""
+        known = (self.exposure.eaf, self.outcome.eaf, self.panel_eaf)
+        return next((eaf for eaf in known if 0 < eaf < 1), math.nan)
+
+    @property
     def rank(self) -> tuple[float, float, str, list[str]]:
         """Sorts the strongest first, whatever the order of the rows."""
         row = self.exposure

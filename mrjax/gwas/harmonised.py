@@ -24,7 +24,7 @@ from mrjax.core.columns import LABELS, count_effect_columns, find_columns
 from mrjax.core.multi_frames import as_univariable, is_of_an_exposure
 
 SEPARATORS = (",", "\t", ";", "|", " ")
-_MAX_LINES_ABOVE_HEADER = 100
+MAX_LINES_ABOVE_HEADER = 100
 _MAX_LINE_LENGTH = 100_000
 _MAX_CHARACTERS_PER_ROW = 1000
 
@@ -41,7 +41,7 @@ def read_harmonised(
     """
     opener = gzip.open if Path(path).suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with opener(Path(path).expanduser(), "rt", encoding="utf-8-sig") as file:
             lines = iter(lambda: file.readline(_MAX_LINE_LENGTH), "")
             return _with_numbers(_parse(_within_limits(lines, max_rows), max_rows))
     except UnicodeDecodeError:
@@ -71,7 +71,7 @@ def split_cells(lines: Iterable[str], separator: str) -> Iterator[tuple[int, lis
 
 
 def _parse(lines: Iterator[str], max_rows: int) -> pd.DataFrame:
-    top = list(itertools.islice(lines, _MAX_LINES_ABOVE_HEADER))
+    top = list(itertools.islice(lines, MAX_LINES_ABOVE_HEADER))
     readings = [
         (number, separator, next(split_cells([line], separator))[1])
         for number, line in enumerate(top, 1)
@@ -153,15 +153,16 @@ def _have_row_names(rows: list[list[str]], header: list[str]) -> bool:
 def _with_numbers(frame: pd.DataFrame) -> pd.DataFrame:
     """Convert the numeric columns. The effects show which decimal mark the file uses."""
     columns = find_columns(as_univariable(frame.columns))
-    effects = [columns[field] for field in EFFECTS if columns[field] < frame.shape[1]]
+    effects = [at for field in EFFECTS for at in columns[field] if at < frame.shape[1]]
     cells = "\n".join(frame.iloc[:, effects].to_numpy().ravel())
     uses_comma = bool(re.search(r"\d,\d", cells)) and not re.search(r"\.\d", cells)
     decimal, grouping = (",", ". '") if uses_comma else (".", ", '")
     grouped = rf"\d{{1,3}}([{grouping}\xa0\u202f]\d{{3}})+({re.escape(decimal)}\d*)?"
-    sizes = [columns[field] for field in (*SAMPLE_SIZES, "n") if field in columns]
+    sizes = [at for field in (*SAMPLE_SIZES, "n") for at in columns.get(field, ())]
     sizes += [at for at, name in enumerate(frame.columns) if is_of_an_exposure(name, "samplesize")]
 
-    for place in set(range(frame.shape[1])) - {columns.get(field) for field in LABELS}:
+    labels = {columns[field][0] for field in LABELS if field in columns}
+    for place in set(range(frame.shape[1])) - labels:
         text = frame.iloc[:, place]
         if place in sizes:
             if (unclear := text.str.fullmatch(rf"\d{{1,3}}{re.escape(decimal)}\d{{3}}")).any():

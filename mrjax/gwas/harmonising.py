@@ -70,8 +70,7 @@ def put_on_one_scale(
         return []
     role, facts = ("outcome", outcome) if exposure.per_allele else ("exposure", exposure)
     for candidate in candidates:
-        known = (candidate.exposure.eaf, candidate.outcome.eaf, candidate.panel_eaf)
-        eaf = next((eaf for eaf in known if 0 < eaf < 1), math.nan)
+        eaf = candidate.frequency
         row, spread = getattr(candidate, role), math.sqrt(2 * eaf * (1 - eaf))
         setattr(candidate, role, row._replace(beta=row.beta / spread, se=row.se / spread))
         if candidate.is_used and math.isnan(eaf):
@@ -82,7 +81,7 @@ def put_on_one_scale(
 
 def rescaling_note(facts: GwasFacts) -> str:
     return (
-        f"{facts.name}: Its z-scores became effects per allele with the frequencies of the other "
+        f"{facts.name}: Its z-scores became effects per allele with the frequencies of another "
         "GWAS, or else of the LD panel."
     )
 

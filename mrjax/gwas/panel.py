@@ -74,6 +74,10 @@ class Panel:
     def names(self) -> "pd.Series[str]":
         return self._bim["snp"]
 
+    @property
+    def chroms(self) -> "pd.Series[str]":
+        return self._bim["chrom"]
+
     def chromosomes(self) -> Iterator[Rows]:
         """The rows of each chromosome, in order of position."""
         for _, rows in self._bim.groupby("chrom", observed=True)["pos"]:
@@ -83,7 +87,7 @@ class Panel:
         return f"Panel({self.name!r}: {len(self._bim):,} variants, {self.people:,} founders)"
 
     def sites(self, rows: Rows) -> Iterator[tuple[str, int]]:
-        return zip(self._bim["chrom"].iloc[rows], self.positions[rows].tolist(), strict=True)
+        return zip(self.chroms.iloc[rows], self.positions[rows].tolist(), strict=True)
 
     def variants(self, rows: Rows) -> Catalogue:
         """The rows as variants of no effect, whose effect allele is the one that is counted."""
@@ -118,7 +122,7 @@ class Panel:
 
     def linked(self, rows: Rows, r2: float, kb: float) -> Rows:
         """`rows`, with every row less than `kb` from one of them at an r² of at least `r2`."""
-        found, chroms = [rows], self._bim["chrom"]
+        found, chroms = [rows], self.chroms
         for chrom in chroms.iloc[rows].unique():
             line = np.flatnonzero((chroms == chrom).to_numpy())
             line = line[np.argsort(self.positions[line], kind="stable")]
@@ -156,14 +160,14 @@ class Panel:
 
     def near(self, row: int, kb: float) -> Rows:
         """The other rows on the same chromosome that are less than `kb` away."""
-        centre, chrom = self.positions[row], self._bim["chrom"].cat.codes.to_numpy()
+        centre, chrom = self.positions[row], self.chroms.cat.codes.to_numpy()
         is_near = (self.positions > centre - 1000 * kb) & (self.positions < centre + 1000 * kb)
         rows = np.flatnonzero(is_near & (chrom == chrom[row]))
         return np.asarray(rows[rows != row])
 
     def within(self, chrom: str, start: int, end: int) -> Rows:
         is_level = (self.positions >= start) & (self.positions <= end)
-        return np.flatnonzero(is_level & (self._bim["chrom"] == chrom).to_numpy())
+        return np.flatnonzero(is_level & (self.chroms == chrom).to_numpy())
 
     def bits(self, rows: Rows) -> Bits:
         """For each row, who has 0, 1 and 2 copies of the counted allele."""

@@ -11,8 +11,9 @@ from mrjax.core.checks import InputError
 from mrjax.gwas.alleles import other_strand
 from mrjax.gwas.candidates import Candidate, as_candidates, fate_table, in_use
 from mrjax.gwas.fates import Fate
-from mrjax.gwas.instruments import Instruments, Rules, Search
-from mrjax.gwas.panel import Panel, PanelSource, as_panel
+from mrjax.gwas.harmonising import rescaling_note
+from mrjax.gwas.instruments import Instruments, Rules, Search, open_panel
+from mrjax.gwas.panel import Panel, PanelSource
 from mrjax.gwas.reading import Gwas, Source
 from mrjax.gwas.variants import Catalogue, as_gwas
 
@@ -32,13 +33,11 @@ def choose_pooled_instruments(
     They are clumped together by their largest |z|, so a locus whose best variant is missing
     somewhere keeps its next best. There are no proxies.
     """
-    if ld is not None and rules.independent:
-        raise InputError("Choose between an LD panel (--ld) and --independent.")
     titles = [f"exposure.{name}" for name in exposures]
     roles = dict(zip([_FIRST, *titles[1:]], exposures, strict=True))
     sources = {role: as_gwas(exposures[name], "exposure") for role, name in roles.items()}
     sources["outcome"] = as_gwas(outcome, "outcome")
-    panel = None if ld is None else as_panel(ld)
+    panel = open_panel(ld, rules)
     search = _PooledSearch(sources, panel, replace(rules, proxies=False), roles)
     variants = search.table(search.run())
     renamed = dict(zip([*titles, "outcome"], sources, strict=True))
@@ -131,10 +130,9 @@ class _PooledSearch(Search):
             return {}
         if not {_FIRST, "outcome"} <= set(pending):  # those two are on one scale already
             pending = [role for role in pending if role not in (_FIRST, "outcome")]
-        known = [(c.exposure.eaf, c.outcome.eaf, c.panel_eaf) for c in candidates]
-        eaf = pd.Series([next((f for f in own if 0 < f < 1), math.nan) for own in known])
+        eaf = pd.Series([candidate.frequency for candidate in candidates])
         for role in pending:
-            self.notes.append(f"{self.facts[role].name}: Its z-scores became effects per allele.")
+            self.notes.append(rescaling_note(self.facts[role]))
             for candidate in in_use(itertools.compress(candidates, eaf.isna())):
                 candidate.drop(Fate.MISSING_VALUE, "an effect per allele from z needs a frequency")
         self.remaining(candidates)

@@ -40,6 +40,8 @@ def find_proxies(
     """
     check_action(action)
     check_proxy_r2(r2)
+    if not kb > 0:
+        raise InputError(f"kb must be above 0; got {kb}.")
     wanted = Catalogue.of(read_candidates(variants))
     rows = []
     for variant, (proxies, obstacle) in zip(

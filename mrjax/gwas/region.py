@@ -170,5 +170,5 @@ class _RegionSearch(Search):
         clumping.thin(in_use(ranked), self.panel, self.rules.clump_r2, self.rules.clump_kb)
 
     def listing(self, candidates: Sequence[Candidate]) -> Catalogue:
-        facts, rows = self.facts["exposure"], [candidate.exposure for candidate in candidates]
-        return Catalogue(rows, facts.name, "the exposure GWAS", facts.rows, facts.build)
+        rows = [candidate.exposure for candidate in candidates]
+        return Catalogue.about(self.facts["exposure"], "exposure")._replace(variants=rows)

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mrjax.analysis.sensitivity.overview import overview
 from mrjax.analysis.study import Study
 from mrjax.core.checks import InputError
 
@@ -28,7 +27,7 @@ def save_study(study: Study, folder: str | os.PathLike[str]) -> Path:
     """
     from mrjax.report.page import render_report  # keeps jinja2 out of `import mrjax`
 
-    found = {way: overview(table, study.ld) for way, table in study.instruments.items()}
+    found = study.sensitivity
     record = study.record | {
         "results": study.results.to_dict("records"),
         "sensitivity": {way: one and one.record() for way, one in found.items()},

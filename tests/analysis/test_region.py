@@ -104,6 +104,14 @@ def test_a_neighbouring_signal_gives_an_estimate_but_does_not_colocalise(world):
     assert list(study.ld.index) == list(study.instruments["forward"]["SNP"])
 
 
+def test_an_assumed_effect_allele_with_opposite_frequencies_is_refused(world):
+    folder, files, _ = world
+    exposure = files["exposure"].rename(columns={"effect_allele": "A2", "other_allele": "A1"})
+
+    with pytest.raises(mr.InputError, match=r"are opposite.*'A1' is taken as the effect allele"):
+        mr.study(exposure, files["outcome"], "ivw", ld=folder / "panel", region=REGION)
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import mrjax as mr
+from mrjax.analysis.study import file_stem
 from tests.test_reference import REAL
 
 EXPOSURE, OUTCOME, PANEL = mr.example_files()
@@ -82,3 +83,20 @@ def test_odds_ratios_follow_the_scale_that_the_standard_errors_show():
 def test_loose_clumping_outside_a_region_is_noted():
     with pytest.warns(mr.DataWarning, match="r² < 0.2 leaves correlated instruments"):
         mr.study(EXPOSURE, OUTCOME, "ivw", ld=PANEL, clump_r2=0.2)
+    with pytest.warns(mr.DataWarning, match=r"too narrow\. Lower --clump-r2\.$"):
+        mr.bidirectional_study(EXPOSURE, OUTCOME, "ivw", ld=PANEL, clump_r2=0.2)
+
+
+def test_the_record_hides_a_folder_that_was_given_from_home(monkeypatch):
+    monkeypatch.setenv("HOME", str(EXPOSURE.parents[1]))
+    with pytest.warns(mr.DataWarning):
+        gwas = mr.Gwas(f"~/data/{EXPOSURE.name}", columns={"other_allele": ""})
+        notes = mr.study(gwas, OUTCOME, "ivw", ld=PANEL).record["notes"]
+
+    assert notes[0].startswith(f"{EXPOSURE.name}: It has no column for the other allele")
+
+
+def test_a_trait_keeps_the_dots_of_its_name():
+    names = ["a/XL.HDL.C.gz", "ldl.v2.TXT", "t2d.RData", "chd.tsv.bgz"]
+
+    assert list(map(file_stem, names)) == ["XL.HDL.C", "ldl.v2", "t2d", "chd"]

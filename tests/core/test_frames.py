@@ -31,6 +31,29 @@ def test_plain_names_give_the_same_data(names):
         assert_array_equal(getattr(renamed, field), values)
 
 
+@pytest.mark.parametrize(
+    ("columns", "n_outcome"),
+    [
+        ({"N.outcome": 5}, 80_000),
+        ({"N.outcome": 500, "samplesize.outcome": np.nan}, 500),
+        ({"by": CLEAN["beta.outcome"].astype(str)}, 80_000),
+    ],
+)
+def test_two_columns_for_a_field_are_read_if_one_is_plainly_right(columns, n_outcome):
+    data = mr.SummaryData.from_frame(CLEAN.assign(**columns))
+
+    assert_array_equal(data.n_outcome, n_outcome)
+    assert_array_equal(data.beta_outcome, CLEAN["beta.outcome"])
+
+
+@pytest.mark.parametrize(
+    "columns", [{"by": 0.1}, {"samplesize.outcome": None, "n_outcome": 500, "ny": 600}]
+)
+def test_two_columns_for_a_field_that_differ_are_refused(columns):
+    with pytest.raises(mr.InputError, match=r"could each be '\w+.outcome', and they differ"):
+        mr.SummaryData.from_frame(CLEAN.assign(**columns))
+
+
 @pytest.mark.parametrize("no", [False, "FALSE", "f", 0])
 def test_mr_keep_masks_a_row_whatever_it_holds(no):
     frame = with_cell("se.outcome", "broken").assign(mr_keep=with_cell("keep", no)["keep"])

@@ -24,6 +24,7 @@ def test_a_panel_gives_the_sums_of_squared_and_fourth_power_correlations(tmp_pat
     )
 
     assert table["SNP"].tolist() == names[2::2]
+    assert table[["chr", "pos"]].iloc[[0, -1]].to_numpy().tolist() == [["1", 3], ["2", 4499]]
     assert table.attrs["panel_snps"] == 4499
     second, fourth = table["tagged"] * table["sd"] ** 2, 3 * table["tagged"] * table["sd"] ** 4
     assert second.mean() == pytest.approx(1 + 29 * 0.49**2, rel=0.02)
@@ -31,13 +32,30 @@ def test_a_panel_gives_the_sums_of_squared_and_fourth_power_correlations(tmp_pat
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "chr, pos, rs, piK, sigK, m_local\n6, 752566, rs1, 0.01, 0.2, 5000\n",
+        "LD\r\nCHR;BP;SNP;piK;sigK;M local\r\nchr6;752 566; rs1 ;0,01;0,2;5000\r\n;;;;;\r\n",
+    ],
+)
+def test_a_file_of_local_ld_is_read_as_people_save_it(text, tmp_path):
+    (tmp_path / "rho.csv").write_bytes(text.encode())
+
+    assert mr.read_local_ld(tmp_path / "rho.csv").to_dict("records") == [
+        {"SNP": "rs1", "tagged": 50, "sd": 0.2, "chr": "6", "pos": 752566}
+    ]
+
+
+@pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("rs,piK,sigK\nrs1,0.1,0.2\n", "no column m_local"),
-        ("rs,piK,sigK,m_local\nrs1,0.1,NA,5000\n", r"sigk must be a positive number.*\(rs1\)"),
-        ("rs,piK,sigK,m_local\nrs1,0.1,high,5000\n", "could not convert.*high"),
+        ("rs,piK,sigK\nrs1,0.1,0.2\n", "no column 'm_local'"),
+        ("rs,piK,sigK,m_local\nrs1,0.1,NA,5000\n", r"sigK must be a positive number.*\(rs1\)"),
+        ("rs,piK,sigK,m_local\nrs1,0.1,high,5000\n", "sigK must be a positive number"),
         ("rs,piK,sigK,m_local\nrs1,12,0.2,5000\n", "cannot be above 1"),
-        ("", "no column rsid"),
+        ("rs;piK;sigK;m_local\nrs1;0,1;0,2;5.000\n", "decimals or thousands"),
+        ("", "The file is empty"),
+        ("rs,piK,sigK,m_local\n", "a header but no rows"),
     ],
 )
 def test_a_faulty_file_of_local_ld_is_refused(text, message, tmp_path):

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,7 @@ from numpy.testing import assert_allclose
 from typer.testing import CliRunner
 
 import mrjax as mr
-from mrjax.analysis.model_checks import unit_notes
+from mrjax.analysis import ranking as workflow
 from mrjax.cli import shared
 from mrjax.cli.app import app
 from mrjax.gwas.instruments import Rules
@@ -131,12 +132,35 @@ def test_the_overlap_may_call_the_outcome_by_its_name():
     assert_allclose(study.record["diagnostics"]["q_a"]["q"], expected)
 
 
-def test_exposures_in_different_units_get_a_note():
-    data, units = simulate(0), np.array([1, 1000, 1])
-    mixed = data.replace(se_exposure=np.asarray(data.se_exposure) * units)
+def test_exposures_in_different_units_are_standardised():
+    data, units = simulate(2, 60), np.array([1, 1, 1e-3])
+    bx, sx, *_ = arrays(data)
+    mixed = data.replace(beta_exposure=bx * units, se_exposure=sx * units)
+    ranking, plain = (mr.rank_exposures(one, permutations=0) for one in (mixed, data))
+    found, expected = (one.exposures.sort_values("exposure") for one in (ranking, plain))
 
-    assert not unit_notes(data)
-    assert "different units: the scale of exposure2" in unit_notes(mixed)[0]
+    assert_allclose(found["beta"] * units, [0.4, 0, -0.25], atol=0.04)
+    assert_allclose(found["inclusion"], expected["inclusion"], atol=0.05)
+    assert "times that of exposure3. They share one prior, so they were stand" in ranking.notes[-1]
+    assert not plain.summary["standardised"]
+
+
+@pytest.mark.parametrize(("needed", "taken"), [(1000, 1000), (3000, 4000), (10**6, 16_000)])
+def test_a_search_is_lengthened_until_it_converges(needed, taken, monkeypatch):
+    def search(data, *, steps=200):
+        return SimpleNamespace(steps=steps, converged=steps >= needed, status=0)
+
+    monkeypatch.setattr(workflow, "mv_bma", search)
+
+    assert workflow._search(None, {"steps": 1000}).steps == taken
+
+
+def test_there_are_enough_permutations_for_one_discovery(monkeypatch):
+    monkeypatch.setattr(workflow, "_LEAST_PERMUTATIONS", 10)
+    ranking = mr.rank_exposures(simulate(2, 60, np.array([0.4, 0, 0])))
+
+    assert ranking.summary["permutations"] == 60
+    assert (ranking.exposures["fdr"] <= 0.05).tolist() == [True, False, False]
 
 
 def test_noise_gets_plain_warnings():

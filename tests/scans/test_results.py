@@ -49,6 +49,16 @@ def test_q_values_are_benjamini_and_hochbergs_for_each_method():
         assert_allclose(own["q_value"], stats.false_discovery_control(own["p_value"]))
 
 
+def test_a_trait_on_itself_is_no_test():
+    itself = rows_of(TABLE, "x1", "y0").assign(outcome="x1")
+    itself[["beta.outcome", "se.outcome"]] = itself[["beta.exposure", "se.exposure"]].to_numpy()
+    namesakes = TABLE.replace({"outcome": {"y0": "x0"}})
+    results = mr.scan(pd.concat([namesakes, itself]), methods=QUICK)
+
+    assert_allclose(rows_of(results, "x1", "x1")[["beta", "q_value"]], [[1, np.nan]] * 2)
+    assert_allclose(results["q_value"].dropna(), mr.scan(namesakes, methods=QUICK)["q_value"])
+
+
 def test_critical_values_of_a_large_batch_are_those_of_t():
     df = np.random.default_rng(0).integers(1, 40, 300)
     fits = mr.Estimate(jnp.zeros(300), jnp.ones(300), df, None, df=jnp.asarray(df))

@@ -156,6 +156,8 @@ def test_a_users_files_are_left_alone(own, tmp_path):
 
 def test_a_file_that_follows_from_the_results_never_replaces_the_users(tmp_path):
     scan(out=tmp_path)
+    add_file(tmp_path, "overview.png", b"stale")
+    assert add_file(tmp_path, "overview.png", b"fresh").read_text() == "fresh"
     (tmp_path / "overview.png").write_text("mine")
 
     with pytest.warns(mr.DataWarning, match="was left alone"):

@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 
 from mrjax.analysis.examples import example
+from mrjax.analysis.executors import even_share
 from mrjax.analysis.fit import concluded, fit
 from mrjax.analysis.registry import METHODS, Estimator
 from mrjax.analysis.scans.matrices import Crossed
@@ -132,7 +133,7 @@ def _fit_crossed(
     chunk: Crossed, members: Arrays, method: Method, plan: Plan, rows: Rows, column: int
 ) -> None:
     size, width = members["mask"].shape[-1], len(chunk.effects.names)
-    tiling = Tiling(_even(chunk.height, _MAX_CROSSED_STEPS), _even(width, _lanes(size)))
+    tiling = Tiling(even_share(chunk.height, _MAX_CROSSED_STEPS), even_share(width, _lanes(size)))
     place = (slice(None), column)
     try:
         results = map_tiles(*_kernel(method.estimator, members, plan.seed), tiling)
@@ -214,15 +215,11 @@ def _lanes(size: int) -> int:
 def _tiling(members: Arrays, plan: Plan, is_quick: bool) -> Tiling:
     size = members["mask"].shape[1]
     if not on_cpu():
-        return Tiling(1, _even(divide_up(plan.chunk_size, jax.local_device_count()), _lanes(size)))
+        each = divide_up(plan.chunk_size, jax.local_device_count())
+        return Tiling(1, even_share(each, _lanes(size)))
     if is_quick:
         return Tiling(_STEPS, _lanes(size))
     return Tiling(1, min(SHARING_DRAWS, _lanes(size)))
-
-
-def _even(total: int, most: int) -> int:
-    """The size of the fewest equal shares of `total` that are no larger than `most`."""
-    return divide_up(total, divide_up(total, most))
 
 
 def _in_lanes(members: Arrays, tiling: Tiling) -> Arrays:

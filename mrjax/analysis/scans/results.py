@@ -104,19 +104,31 @@ def as_frame(parts: Iterable[pa.Table], has_directions: bool) -> pd.DataFrame:
 
 
 def with_q_values(frame: pd.DataFrame) -> pd.DataFrame:
-    """The tests of each method and direction are one family; failed fits are no tests."""
+    """The tests of each method and direction are one family; failed fits are no tests.
+
+    Nor is a trait on itself, whose certain effect would lower every other pair's q-value.
+    """
     family = 2 * pd.Categorical(frame["method"]).codes.astype(np.int32)
     if "direction" in frame:
         family += (frame["direction"] == "reverse").to_numpy()
     p, q = frame["p_value"].to_numpy(), np.full(len(frame), np.nan)
+    is_test = ~np.isnan(p) & ~_is_on_itself(frame)
 
     def fill(one: int) -> None:
-        rows = np.flatnonzero((family == one) & ~np.isnan(p))
+        rows = np.flatnonzero((family == one) & is_test)
         q[rows] = _q_values(p[rows])
 
     with ThreadPoolExecutor(count_cores()) as pool:  # sorting releases the GIL
         list(pool.map(fill, np.flatnonzero(np.bincount(family))))
     return frame.assign(q_value=q)
+
+
+def _is_on_itself(frame: pd.DataFrame) -> NDArray[np.bool_]:
+    """The rows of a pair with one name and an estimate of 1; unnamed traits share their numbers."""
+    exposures, outcomes = (pd.Categorical(frame[role]) for role in ("exposure", "outcome"))
+    is_namesake = exposures.codes == outcomes.set_categories(exposures.categories).codes
+    is_one = is_namesake & (np.abs(frame["beta"].to_numpy() - 1) < 1e-6)
+    return np.asarray(is_namesake & np.isin(exposures.codes, exposures.codes[is_one]))
 
 
 def _q_values(p: NDArray[np.float64]) -> NDArray[np.float64]:

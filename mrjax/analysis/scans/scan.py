@@ -12,7 +12,7 @@ import pandas as pd
 from mrjax.analysis.checkpoint import RESULTS, Checkpoint, add_file, resumed
 from mrjax.analysis.executors import ChunkSize, Executor, executor_for
 from mrjax.analysis.fit import Choices, Seed, labelled
-from mrjax.analysis.registry import DEFAULT_METHODS, METHODS
+from mrjax.analysis.registry import DEFAULT_METHODS, METHODS, as_estimator
 from mrjax.analysis.scans import results
 from mrjax.analysis.scans.files import (
     INSTRUMENTS,
@@ -134,7 +134,7 @@ def scan(
 def _methods(methods: Choices) -> dict[str, Any]:
     named: dict[str, Any] = {}
     for label, method in labelled(methods, METHODS):
-        method = method if callable(method) else METHODS[method]
+        method = as_estimator(method)
         if named.setdefault(str(label), method) is not method:
             raise InputError(f"Two methods are called {label!r}. Give a mapping from labels.")
     return named

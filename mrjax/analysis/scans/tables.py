@@ -3,7 +3,7 @@
 import os
 import warnings
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from mrjax.core.checks import (
     InputError,
     name_rows,
 )
-from mrjax.core.columns import NAMES, find_columns
+from mrjax.core.columns import NAMES
 from mrjax.gwas.fates import warn_of
 from mrjax.gwas.harmonised import read_harmonised
 
@@ -33,15 +33,10 @@ class LongTable:
 
     def __init__(self, source: pd.DataFrame | str | os.PathLike[str]) -> None:
         frame = source if isinstance(source, pd.DataFrame) else _read(Path(source).expanduser())
-        columns = {field: frame.iloc[:, at] for field, at in find_columns(frame.columns).items()}
-        if len(frame) == 0:
-            raise InputError("The table has a header but no rows.")
-        labels = cast(list[str], _RowLabels(frame.index))
+        columns, labels = frames.columns_by_field(frame), _RowLabels(frame)
         kept = np.ones(len(frame), bool)
         if "keep" in columns:
             kept = frames.kept_rows(columns["keep"], labels)
-        if "n" in columns:
-            columns = dict.fromkeys(SAMPLE_SIZES, columns["n"]) | columns
         self.fields = {f: _numbers(columns[f]) for f in (*EFFECTS, *SAMPLE_SIZES) if f in columns}
         self.included = kept.copy()
         for field in EFFECTS:
@@ -52,9 +47,8 @@ class LongTable:
         self.snps = None
         if "snp" in columns:
             codes, names = _coded(columns["snp"])
-            is_total = names.str.lower().str.rstrip(":").isin(frames.TOTALS)[codes] & self.included
-            if is_total.any():
-                raise InputError(f"Remove {name_rows(is_total, labels)}: a summary row is no SNP.")
+            is_total = names.str.lower().str.rstrip(":").isin(frames.TOTALS)[codes]
+            frames.refuse_totals(is_total & self.included, labels)
             self.snps = _recoded(codes, names.str.lower()).codes
         exposures, outcomes = (
             _traits(columns, role, len(frame)) for role in ("exposure", "outcome")
@@ -124,14 +118,11 @@ class TablePairs:
         )
 
 
-class _RowLabels:
-    """Made only for the few rows that a message names."""
+class _RowLabels(frames.LazyLabels):
+    """A SNP's name would not tell its rows apart, as it may serve many pairs."""
 
-    def __init__(self, index: pd.Index) -> None:
-        self.index = index
-
-    def __getitem__(self, row: int) -> str:
-        return f"{self.index.name or 'row'} {self.index[row]}"
+    def __getitem__(self, row: Any) -> Any:
+        return f"{self._frame.index.name or 'row'} {self._frame.index[row]}"
 
 
 def _read(path: Path) -> pd.DataFrame:

@@ -9,9 +9,11 @@ from mrjax.analysis.sensitivity.influence import influence_on
 from mrjax.analysis.sensitivity.pleiotropy import Pleiotropy, pleiotropy_for
 from mrjax.analysis.sensitivity.removals import Removals, removals_for
 from mrjax.analysis.sensitivity.subject import Subject
+from mrjax.core.batching import one_blas_thread
 from mrjax.core.estimate import Status
 
 _LISTED = 3
+_SMALL_LD = 1024  # SNPs, up to which BLAS's threads gain little, and on a busy machine lose much
 
 
 class Overview(NamedTuple):
@@ -39,8 +41,9 @@ def overview(instruments: pd.DataFrame, ld: pd.DataFrame | None = None) -> Overv
     if len(instruments) < 2:
         return None
     subject = Subject("ivw", instruments, {"ld": ld})
-    if subject.attempt().status != Status.OK:
-        return None
-    conclusion, table = Conclusion.of(subject, "significance"), influence_on(subject)
-    top = table.loc[table["shift"].abs().dropna().nlargest(_LISTED).index]
-    return Overview(top, pleiotropy_for(subject, conclusion), removals_for(subject, conclusion))
+    with one_blas_thread(ld is not None and len(ld) <= _SMALL_LD):
+        if subject.attempt().status != Status.OK:
+            return None
+        conclusion, table = Conclusion.of(subject, "significance"), influence_on(subject)
+        top = table.loc[table["shift"].abs().dropna().nlargest(_LISTED).index]
+        return Overview(top, pleiotropy_for(subject, conclusion), removals_for(subject, conclusion))

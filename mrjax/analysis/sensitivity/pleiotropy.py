@@ -152,7 +152,8 @@ class _Search:
             yield self.along(direction, float(guess), _ROUGH)
 
         # Medians and modes follow a group of SNPs that moves to one ratio, cheapest first.
-        for target in (z, z + 0.02, z + 1):
+        # None of them takes LD, under which each refit costs a factorisation.
+        for target in (z, z + 0.02, z + 1) if subject.ld is None else ():
             gap = subject.by - self.way * target * fit.se * subject.bx
             gap *= self.way * gap * subject.bx < 0
             for cost in (

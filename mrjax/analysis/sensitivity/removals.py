@@ -20,6 +20,7 @@ from mrjax.core.options import Count, checked
 Rows = list[int]
 
 _SHORTLISTS = (4, 64)  # the least and the most SNPs refitted at a step
+_PACES = (2, 8)  # a step adds from a half to an eighth to the set, as refits allow
 _MAX_PATH = 64
 _SETS_PER_CALL = 256
 
@@ -124,6 +125,7 @@ class _Search:
         self.subject, self.conclusion = subject, conclusion
         self.limit = subject.refits_made + refits
         self.shortlist = int(np.clip(refits // 100, *_SHORTLISTS))
+        self.pace = int(np.clip(refits // 60, *_PACES))
         self.best: Rows = list(range(len(subject.by)))
         paths = fading(subject, subject.everything, subject.whole, subject.derivatives())
         self.calibration = Calibration.of(subject, paths, PROBES)
@@ -165,7 +167,8 @@ class _Search:
         fit = self.conclusion.fit
         while len(removed) < len(self.best) - 1:
             order = self.ranked(removed, fit, way, z)
-            stride = min(len(removed) // 8, len(order) // 4, len(self.best) - len(removed) - 1)
+            room = min(len(order) // 4, len(self.best) - len(removed) - 1)
+            stride = min(len(removed) // self.pace, room)
             sure, shortlist = order[: max(stride - 1, 0)], order[max(stride - 1, 0) :]
             trials = [[*removed, *sure, row] for row in shortlist[: self.shortlist]]
             fits = self.without(trials)

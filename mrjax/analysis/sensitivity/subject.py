@@ -13,7 +13,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from mrjax.analysis.fit import Choice, as_data, in_standard_size, label_of
-from mrjax.analysis.registry import LD_METHODS, METHODS, Estimator, registry_name
+from mrjax.analysis.registry import LD_METHODS, METHODS, Estimator, as_estimator
 from mrjax.core.cache import persistent
 from mrjax.core.checks import EFFECTS, InputError
 from mrjax.core.data import SummaryData, pad
@@ -61,10 +61,8 @@ class Subject:
     ) -> None:
         if isinstance(estimator, Source) or not isinstance(source, Source):
             raise InputError("Give the estimator first, and then a DataFrame or a SummaryData.")
-        if not callable(estimator):
-            estimator = _known()[registry_name(estimator, _known())]
         own = {name: _array_if_list(value) for name, value in options.items() if name != "n"}
-        self.function, self.options = unwrap(estimator, own)
+        self.function, self.options = unwrap(as_estimator(estimator), own)
         self.method, self.level = label_of(self.function), level
         data = jax.device_get(as_data(source, options.get("n"), self.options.pop("ld", None)))
         data = jax.tree.map(lambda x: x if x.dtype == bool else x.astype(float), data)
@@ -202,11 +200,7 @@ def _program(
 
 def _is_built_in(function: Estimator) -> bool:
     """Users may add their own functions to the registry."""
-    return function in _known().values() and function.__module__.startswith("mrjax.")
-
-
-def _known() -> dict[str, Estimator]:
-    return METHODS | LD_METHODS
+    return function in (METHODS | LD_METHODS).values() and function.__module__.startswith("mrjax.")
 
 
 def _array_if_list(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """Columns of a batch of rows, as text or as numbers."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -42,11 +41,6 @@ class Column:
             return pc.struct_field(pc.extract_regex(text(cells), pattern), "part")
 
         return Column(title, self.places, extract)
-
-
-def plain(name: object) -> str:
-    """A name without case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", str(name)).lower()
 
 
 def flags(cells: Cells) -> Flags:

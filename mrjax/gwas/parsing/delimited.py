@@ -17,11 +17,10 @@ import pyarrow.csv
 from xopen import xopen
 
 from mrjax.core.checks import InputError
-from mrjax.gwas.harmonised import SEPARATORS, is_comment, split_cells
+from mrjax.gwas.harmonised import MAX_LINES_ABOVE_HEADER, SEPARATORS, is_comment, split_cells
 from mrjax.gwas.parsing.cells import MISSING, Batch
 
 BLOCK_BYTES = 1 << 21
-MAX_LINES_ABOVE_HEADER = 100
 _BGZIP_START = re.compile(rb"\x1f\x8b\x08\x04.{8}BC", re.DOTALL)
 _BGZIP_END = b"BC\x02\x00\x1b\x00\x03" + bytes(9)
 _NOT_TEXT = (

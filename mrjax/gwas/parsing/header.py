@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mrjax.core.checks import InputError
+from mrjax.core.columns import plain
 from mrjax.gwas import layouts
 from mrjax.gwas.layouts import BUILDS, FREQUENCY_OF, NAMES, Layout
 from mrjax.gwas.parsing import vcf
-from mrjax.gwas.parsing.cells import Column, plain
+from mrjax.gwas.parsing.cells import Column
 from mrjax.gwas.parsing.request import Request, listed
 
 _BUILD = "|".join(" ".join(BUILDS.values()).split())

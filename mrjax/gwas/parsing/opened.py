@@ -12,9 +12,10 @@ import pandas as pd
 import pyarrow as pa
 
 from mrjax.core.checks import InputError
+from mrjax.core.columns import plain
 from mrjax.gwas import layouts
 from mrjax.gwas.parsing import scanning, standard
-from mrjax.gwas.parsing.cells import Batch, plain, text
+from mrjax.gwas.parsing.cells import Batch, text
 from mrjax.gwas.parsing.header import header_score, interpret, stated_build
 from mrjax.gwas.parsing.inspection import check_fields, inspect
 from mrjax.gwas.parsing.plan import Plan

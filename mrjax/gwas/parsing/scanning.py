@@ -14,9 +14,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrjax.core.checks import InputError
+from mrjax.core.columns import plain
 from mrjax.gwas import identity
 from mrjax.gwas.parsing import effects
-from mrjax.gwas.parsing.cells import Batch, Cells, Flags, flags, plain, text
+from mrjax.gwas.parsing.cells import Batch, Cells, Flags, flags, text
 from mrjax.gwas.parsing.plan import Plan
 from mrjax.gwas.parsing.request import Request, listed
 from mrjax.gwas.parsing.sources import BATCH_ROWS, Table

@@ -13,8 +13,9 @@ import pandas as pd
 import pyarrow as pa
 
 from mrjax.core.checks import InputError, how_to_install
+from mrjax.gwas.harmonised import MAX_LINES_ABOVE_HEADER
 from mrjax.gwas.parsing.cells import Batch, Cells, text
-from mrjax.gwas.parsing.delimited import MAX_LINES_ABOVE_HEADER, DelimitedTable
+from mrjax.gwas.parsing.delimited import DelimitedTable
 from mrjax.gwas.parsing.request import Request
 
 BATCH_ROWS = 1 << 16

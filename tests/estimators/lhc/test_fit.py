@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from importlib import import_module
 
 import jax
 import jax.numpy as jnp
@@ -211,6 +212,25 @@ def test_every_parameter_is_recovered_from_lhcmrs_ld_files(command, tmp_path):
     flow = {"no_local_ld": 20, "hla": 5001, "small_sample": 30, "used": USED_SNPS}
     record = json.loads((tmp_path / "out/run.json").read_text("utf-8"))
     assert record["flow"] == {"candidates": LINKED_SNPS} | flow
+
+
+def test_gwas_without_positions_take_those_of_the_ld_file(tmp_path, monkeypatch):
+    fitted_to = []
+
+    def stop(data, **_):
+        fitted_to.append(data)
+        raise mr.InputError("Stopped.")
+
+    monkeypatch.setattr(import_module("mrjax.analysis.lhc_study"), "lhc_mr", stop)
+    shared = {"SNP": names(5), "EA": "A", "OA": "G", "se": 0.1, "N": 1000}
+    gwas = pd.DataFrame(shared | {"beta": [1.0, 2, 3, 4, 5]})
+    rho = {"rs": names(4), "chr": [7, 6, 6, 6], "pos": [10, 5e7, 3e7, 20]}
+    rho |= {"piK": 0.01, "sigK": 0.2, "m_local": 5000}
+    pd.DataFrame(rho).to_csv(tmp_path / "rho.csv", index=False)
+
+    with pytest.raises(mr.InputError, match=r"its LD: 1\. In the HLA region: 1\. Used: 3"):
+        mr.lhc_study(gwas, gwas, rho=tmp_path / "rho.csv")
+    assert fitted_to[0].beta_exposure.tolist() == [4, 2, 1]
 
 
 def test_gwas_without_positions_are_jackknifed_in_the_order_of_the_ld_file(command, tmp_path):

@@ -146,7 +146,7 @@ def mv_bma(
     Assumes what `mv_ivw` does, but exposures may be collinear and outnumber the SNPs.
     """
     x, y = data.weighted
-    scale = _prior_scales(x, prior_sd, standardise)
+    scale = prior_scales(x, prior_sd, standardise)
     evidence = Evidence.of(x * scale[:, None], y, prior_probability, data.n_snps, max_size)
     top = min(top, count_models(data.n_exposures, max_size))
     found = _posterior(evidence, max_size, top, strategy, steps, as_key(key))
@@ -198,12 +198,13 @@ def _with_prior(prior: Any, *, x: Array, y: Array, mask: Array, **options: Any) 
     return mv_bma(data, prior_probability=prior[0], prior_sd=prior[1], **options)
 
 
-def _prior_scales(x: Array, prior_sd: Array | float, standardise: bool) -> Array:
-    """The prior SD of each exposure's effect; standardised columns keep their mean square."""
+def prior_scales(x: Array, prior_sd: Array | float, standardise: bool) -> Array:
+    """The prior SD of each exposure's effect; standardised columns have the median length."""
     if not standardise:
         return jnp.full(len(x), prior_sd)
     squares = (x**2).sum(axis=1)
-    return prior_sd * jnp.sqrt(squares.mean() / jnp.where(squares > 0, squares, squares.mean()))
+    usual = jnp.nanmedian(jnp.where(squares > 0, squares, jnp.nan))
+    return prior_sd * jnp.sqrt(usual / jnp.where(squares > 0, squares, usual))
 
 
 def _posterior(
