@@ -168,7 +168,8 @@ def _check_distinct_outcome(data: MultiData) -> None:
 
 def _as_results(ranking: Ranking) -> pd.DataFrame:
     """The averaged effects with their posterior SDs; the p-value is the permutation test's."""
-    table = ranking.exposures.filter(["exposure", "beta", "se", "p_value", "inclusion", "fdr"])
+    shown = ["exposure", "beta", "se", "p_value", "inclusion", "fdr", "refit_inclusion"]
+    table = ranking.exposures.filter(shown)
     table.insert(0, "method", BMA)
     table.insert(2, "n_snps", ranking.summary["n_snps"])
     if "p_value" in table:

@@ -102,6 +102,7 @@ def test_the_whole_workflow_from_a_table(tmp_path):
     assert done.stderr.count("collinear across the SNPs: ldl, apob.") == 1
     assert exposures["exposure"].tolist() == ["ldl", "tg", "'=<b>$x$"]
     assert (exposures["fdr"] < 0.05).tolist() == [True, True, False]
+    assert "refit_inclusion" in done.stdout
     assert snps.query("outlier")["SNP"].tolist() == ["rs7"]
     assert_allclose(exposures["refit_beta"], [0.4, -0.25, 0], atol=0.06)
     assert duplicates[["dropped", "kept", "swapped_best_model"]].to_numpy().tolist() == [
