@@ -25,7 +25,7 @@ from mrjax.core.checks import SAMPLE_SIZES, ExclusionWarning, InputError, check_
 from mrjax.core.data import SummaryData, pad, standard_size
 from mrjax.core.estimate import NUMBERS, in_words
 from mrjax.core.frames import row_labels
-from mrjax.core.ld import conditioning, contradiction
+from mrjax.core.ld import LARGE_LD, conditioning, contradiction
 from mrjax.core.options import Count, checked, takes_key, unwrap
 from mrjax.core.refits import checked_fit
 from mrjax.core.resampling import as_key
@@ -36,7 +36,6 @@ Choices = Choice | Iterable[Choice] | Mapping[str, Choice]  # a mapping gives th
 
 Seed = Annotated[int, Count(0, 2**63 - 1)]
 
-_LARGE_LD = 1024  # SNPs, beyond which matrices are neither padded nor worked on side by side
 _ILL_CONDITIONED = 1000
 
 
@@ -76,7 +75,7 @@ def fit(
         columns = dict(zip(NUMBERS, map(float, numbers), strict=True))
         return {"n_snps": int(n_snps), **columns, "status": words}
 
-    workers = 1 if len(compact.get("ld", ())) > _LARGE_LD else count_cores()
+    workers = 1 if len(compact.get("ld", ())) > LARGE_LD else count_cores()
     # Compiling and running both release the GIL. Lists tend to end with their slowest method.
     with one_blas_thread("ld" in compact and workers > 1), ThreadPoolExecutor(workers) as pool:
         rows = list(pool.map(run, [method for _, method in reversed(chosen)]))[::-1]
@@ -162,7 +161,7 @@ def in_standard_size(data: SummaryData) -> dict[str, Any]:
     if not keep.all():
         host = jax.tree.map(lambda x: x[np.ix_(*[keep] * x.ndim)] if x.ndim else x, host)
     rows = host.shape[0]
-    is_large = host.ld is not None and rows > _LARGE_LD
+    is_large = host.ld is not None and rows > LARGE_LD
     return pad(host, rows if is_large else standard_size(max(rows, 64)))
 
 

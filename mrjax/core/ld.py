@@ -12,6 +12,7 @@ from jax import Array
 from mrjax.core.checks import InputError
 
 MAX_SNPS = 10_000
+LARGE_LD = 1024  # SNPs, beyond which a matrix is not padded, and is left to BLAS's own threads
 _MAX_COPIED_NUMBERS = 2**27
 _ROUNDING = 1e-5  # what printing a matrix to six digits can do to it
 
