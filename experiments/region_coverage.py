@@ -3,8 +3,8 @@
     python -m experiments.region_coverage [--quick]
 
 The region has 100 variants, of which three raise the exposure, and the true effect is 0.3. Each
-replicate has its own summary statistics, and its own panel of 500 people. IVW, Egger and the
-likelihood get the significant variants after clumping; the other methods get them all.
+replicate has its own summary statistics, and its own panel of 500 people. A method gets all
+the variants, or the significant ones after clumping.
 """
 
 import argparse
@@ -45,10 +45,14 @@ def main(replicates):
     bx, by = gamma + sx * noise[0], EFFECT * gamma + sy * noise[1]
     panels = [np.corrcoef(rng.choice(counts, PANEL).T) for _ in range(replicates)]
 
+    strength = np.mean((bx / sx) * np.linalg.solve(exact, (bx / sx).T).T)
+    print(f"The mean F of all the variants, given their LD, is {strength:.1f}")
     print_header("LD", "Method", "Variants", "Fitted", "Bias", "SD", "Mean SE", "95% coverage")
     for source, matrices in {"exact": [exact] * replicates, "panel": panels}.items():
         data = mr.SummaryData(bx, sx, by, sy, N_EXPOSURE, N_OUTCOME, ld=np.array(matrices))
-        runs = [(name, None) for name in ("ivw", "pc_ivw", "pc_gmm", "stepwise_ivw")]
+        runs = [
+            (name, None) for name in ("ivw", "ld_likelihood", "pc_ivw", "pc_gmm", "stepwise_ivw")
+        ]
         runs += [("ivw", 0.5), ("egger", 0.5), ("ivw", 0.1), ("ld_likelihood", 0.1)]
         for name, r2 in runs:
             masks = [clumped(z, ld, r2) for z, ld in zip(bx / sx, matrices, strict=True) if r2]

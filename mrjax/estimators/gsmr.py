@@ -37,10 +37,14 @@ def gsmr(
     p_threshold: Share = 1.0,
     max_r2: Share = 0.1,
     n_reference: PanelSize = None,
+    published: bool = False,
 ) -> Estimate[GSMRDetails]:
     """The GLS mean of the ratios r = by/bx, without those that HEIDI rejects (Zhu et al. 2018).
 
-        θ = 1ᵀV⁻¹r/1ᵀV⁻¹1,   V_jk = R_jk (sy_j sy_k + r_j r_k sx_j sx_k)/(bx_j bx_k)
+        θ = 1ᵀV⁻¹r/1ᵀV⁻¹1,   V_jk = R_jk (sy_j sy_k + t_j t_k sx_j sx_k)/(bx_j bx_k)
+
+    The `published` recipe has t = r, which favours the ratios that err towards 0. Here that serves
+    HEIDI and a first weighted mean, which is then every SNP's t.
 
     SNPs whose exposure p-value is above `p_threshold` are left out, and so is one whose r² with a
     stronger, kept SNP exceeds `max_r2`; `n_snps` counts the rest. Given `n_reference`, the size of
@@ -50,7 +54,7 @@ def gsmr(
     removes those whose ratios differ from its ratio with p < `heidi`. Assumes that the reference
     is valid, that pleiotropy is confined to detectable outliers, and that instruments are strong.
     """
-    bx, sx, by, sy = data.effects
+    bx, sx, by, _ = data.effects
     strength, ld = jax.lax.stop_gradient(jnp.abs(bx) / sx), data.ld
     tested = data.included & (strength >= -ndtri(p_threshold / 2))
     if ld is not None:
@@ -59,12 +63,8 @@ def gsmr(
     elif n_reference is not None:
         raise InputError("n_reference has no effect without an LD matrix.")
 
-    # Each ratio's error is a unit vector's worth of the outcome's and the exposure's errors.
     ratio = by / bx
-    from_x = ratio * (sx / sy)
-    inflation = jnp.sqrt(1 + from_x**2)
-    from_x, from_y, se = from_x / inflation, 1 / inflation, sy * inflation / bx
-
+    from_x, from_y, se = _errors(data, ratio)
     first = _reference(ratio, strength, tested)
     linkage = 0 if ld is None else ld[first] * (from_x * from_x[first] + from_y * from_y[first])
     relative = se / se[first]
@@ -75,6 +75,9 @@ def gsmr(
     used = tested & ~outliers
 
     unit = jax.lax.stop_gradient(jnp.abs(se).min())
+    if not published:
+        weight = jnp.where(used, (unit / se) ** 2, 0)
+        from_x, from_y, se = _errors(data, weight @ ratio / weight.sum())
     x, y = jnp.where(used, unit / se, 0), jnp.where(used, ratio / se, 0)
     status = Status.TOO_FEW_SNPS.unless(used.sum() >= _MIN_SNPS)
     if ld is not None:
@@ -86,6 +89,14 @@ def gsmr(
     q = ((y - slope * x) ** 2).sum()
     details = GSMRDetails(used, outliers, jnp.where(tested, p_value, jnp.nan), first, q)
     return Estimate(slope * unit, unit * information**-0.5, tested.sum(), details, status)
+
+
+def _errors(data: SummaryData, slope: Array) -> tuple[Array, Array, Array]:
+    """Each ratio's error as a unit vector of the exposure's and the outcome's, and a signed SE."""
+    bx, sx, _, sy = data.effects
+    from_x = slope * (sx / sy)
+    inflation = jnp.sqrt(1 + from_x**2)
+    return from_x / inflation, 1 / inflation, sy * inflation / bx
 
 
 def _reference(ratio: Array, strength: Array, tested: Array) -> Array:

@@ -14,6 +14,7 @@ from mrjax.core.estimate import Estimate, Status, first_failure
 from mrjax.core.gram import gram, inverse, predict, project, regress
 from mrjax.core.options import Between
 from mrjax.estimators.ivw import ivw
+from mrjax.estimators.outliers import with_exposure_error
 
 Penalty = Annotated[float | None, Between(0, math.inf)]
 
@@ -30,7 +31,9 @@ class LassoDetails(NamedTuple):
 
 
 @estimator(min_snps=3)
-def lasso(data: SummaryData, *, penalty: Penalty = None) -> Estimate[LassoDetails]:
+def lasso(
+    data: SummaryData, *, penalty: Penalty = None, exposure_error: bool = False
+) -> Estimate[LassoDetails]:
     """IVW on the SNPs to which a lasso gives no direct effect (Rees et al. 2019).
 
         minimise Σ (by − α − θ bx)²/2sy² + Σ c |α|/sy,   c ≈ λ √(m (1 − leverage))
@@ -39,8 +42,12 @@ def lasso(data: SummaryData, *, penalty: Penalty = None) -> Estimate[LassoDetail
     standard error would exceed 1 and grow by more than χ²₀.₉₅/(their number). If that never
     happens, all SNPs are valid. The standard error ignores the selection.
 
-    Assumes that most SNPs are valid and that sx is negligible.
+    Assumes that most SNPs are valid and that θ sx is small beside sy: otherwise valid SNPs are
+    removed. With `exposure_error`, a first fit's θ puts sy² + θ² sx² in the place of sy².
     """
+    if exposure_error:
+        first = lasso(data, penalty=penalty)
+        data = with_exposure_error(data, jnp.where(first.status == Status.OK, first.beta, 0))
     bx, _, by, sy = data.effects
     details, status = select_valid((bx / sy)[None], by / sy, data.included, penalty)
     fit = ivw(data.replace(mask=data.included & ~details.invalid))

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.scipy import special
 
+from mrjax.core.data import SummaryData
 from mrjax.estimators.wald import penalty
 
 _PENALTY_FACTOR = 100
@@ -37,6 +38,11 @@ class Discount(NamedTuple):
     @classmethod
     def of(cls, q: Array, mask: Array) -> Self:
         return cls(penalty(q, _PENALTY_FACTOR), mask & (q < _NO_WEIGHT_LEFT))
+
+
+def with_exposure_error(data: SummaryData, slope: Array) -> SummaryData:
+    """The data with sy² + θ² sx² for sy², so that a valid SNP's Q_j is χ²(1) near this slope."""
+    return data.replace(se_outcome=jnp.hypot(data.se_outcome, slope * data.se_exposure))
 
 
 def chi_square_tail(q: Array, df: Array | int) -> Array:

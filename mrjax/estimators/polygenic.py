@@ -12,27 +12,35 @@ from mrjax.core.estimate import Estimate, Status, first_failure
 
 
 @estimator(min_snps=1, ld="allowed")
-def polygenic_score(data: SummaryData, *, weights: Array | None = None) -> Estimate[None]:
+def polygenic_score(
+    data: SummaryData, *, weights: Array | None = None, exposure_error: bool = True
+) -> Estimate[None]:
     """The Wald ratio of the score Σ weight · genotype (Burgess et al. 2016; Dudbridge 2021).
 
-        θ = Σ (u by/sy)/Σ (u bx/sy),   se = √(uᵀRu)/|Σ u bx/sy|,   u = weight/sy
+        θ = Σ (u by/sy)/Σ (u bx/sy),   se = √(uᵀRu + θ² vᵀRv)/|Σ u bx/sy|
 
-    `weights` has one for each row. The default, sign(bx), counts exposure-raising alleles; bx gives
-    fixed-effect IVW. R is the data's LD matrix, or else the identity; it may be singular.
+    Here u = weight/sy, and v = u sx/sy, or 0 without `exposure_error`. R is the data's LD matrix,
+    or else the identity; it may be singular. `weights` has one for each row. The default, sign(bx),
+    counts exposure-raising alleles; bx gives IVW's estimate.
 
-    Assumes that the score is a valid instrument, and that sx is negligible.
+    Assumes that the score is a valid instrument, and that the weights owe little to the errors of
+    bx: for weak SNPs they must come from a third sample.
     """
-    bx, _, by, sy = data.effects
+    bx, sx, by, sy = data.effects
     mask, rows = data.included, len(bx)
     weights = jnp.sign(bx) if weights is None else checked_weights(weights, rows).astype(bx.dtype)
     u = jnp.where(mask, weights, 0) / sy
-    variance, strength = u @ (u if data.ld is None else data.ld @ u), u @ (bx / sy)
+    strength = u @ (bx / sy)
+    beta = u @ (by / sy) / strength
+    errors = jnp.stack([u, beta * u * sx / sy], axis=1) if exposure_error else u
+    variance = (errors * (errors if data.ld is None else data.ld @ errors)).sum()
     status = first_failure(
-        Status.INVALID_INPUT.unless(jnp.isfinite(variance)),
+        Status.INVALID_INPUT.unless(jnp.isfinite(u).all()),
+        Status.NOT_IDENTIFIED.unless(strength != 0),
         Status.SINGULAR_LD.unless(variance >= 0),
     )
     se = jnp.sqrt(variance) / jnp.abs(strength)
-    return Estimate(u @ (by / sy) / strength, se, data.n_snps, None, status)
+    return Estimate(beta, se, data.n_snps, None, status)
 
 
 def checked_weights(weights: Any, snps: int) -> Array:

@@ -9,6 +9,7 @@ from mrjax.core.contract import estimator
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate
 from mrjax.core.mm_regression import mm_regression
+from mrjax.core.sandwich import invert
 from mrjax.estimators.egger import discount_about_line, oriented
 from mrjax.estimators.ivw import discount_about_median
 from mrjax.estimators.outliers import Discount
@@ -26,17 +27,21 @@ def robust_ivw(
     *,
     penalised: bool = False,
     model: Literal["multiplicative", "fixed"] = "multiplicative",
+    floor: bool = False,
     distribution: Literal["normal", "t"] = "normal",
 ) -> Estimate[RobustDetails]:
-    """MM regression of by/sy on bx/sy through the origin.
+    """MM regression of by/sy on bx/sy through the origin (Rees et al. 2019).
 
-    The sandwich standard error is divided by the robust scale σ for a fixed effect, and otherwise
-    by min(σ, 1). If `penalised`, the weights are first discounted as in `ivw`.
+        Σ ψ((by − θ bx)/(σ sy)) bx/sy = 0,   ψ Tukey's bisquare,   σ the scale of the S-estimate
+
+    The sandwich standard error is divided by σ for a fixed effect, and otherwise by min(σ, 1). It
+    is noisy with few SNPs; `floor` keeps it above that of least squares with the final weights.
+    If `penalised`, the weights are first discounted as in `ivw`.
 
     Assumes balanced pleiotropy and InSIDE but for a minority of outliers, and negligible sx.
     """
     discount = discount_about_median(data, data.se_outcome**-2) if penalised else None
-    return _fit(data, discount, model, distribution, has_intercept=False)
+    return _fit(data, discount, model, distribution, floor=floor, has_intercept=False)
 
 
 @estimator(min_snps=5, needs_ratios=True)
@@ -45,15 +50,16 @@ def robust_egger(
     *,
     penalised: bool = False,
     model: Literal["multiplicative", "fixed"] = "multiplicative",
+    floor: bool = False,
     distribution: Literal["t", "normal"] = "t",
 ) -> Estimate[RobustDetails]:
-    """`robust_ivw` with an intercept, and alleles coded so that bx > 0.
+    """`robust_ivw` for by = α + θ bx, with alleles coded so that bx > 0 (Rees et al. 2019).
 
     If `penalised`, the weights are first discounted as in `egger`. Assumes InSIDE but for a
     minority of outliers, and that sx is negligible beside the spread of |bx|.
     """
     discount = discount_about_line(data) if penalised else None
-    return _fit(data, discount, model, distribution, has_intercept=True)
+    return _fit(data, discount, model, distribution, floor=floor, has_intercept=True)
 
 
 def _fit(
@@ -62,6 +68,7 @@ def _fit(
     model: str,
     distribution: str,
     *,
+    floor: bool,
     has_intercept: bool,
 ) -> Estimate[RobustDetails]:
     x, y = oriented(data)
@@ -71,7 +78,10 @@ def _fit(
     design = jnp.stack([x * root_weight, root_weight][: 1 + has_intercept])
     fit = mm_regression(design, y * root_weight, counted)
 
-    se = fit.unit_se * (jnp.maximum(fit.scale, 1) if model == "multiplicative" else 1)
+    se = fit.unit_se
+    if floor:
+        se = jnp.maximum(se, jnp.diag(invert((design * fit.weights[None]) @ design.T)) ** 0.5)
+    se *= jnp.maximum(fit.scale, 1) if model == "multiplicative" else 1
     df = counted.sum() - len(design) if distribution == "t" else None
     intercept = None
     if has_intercept:

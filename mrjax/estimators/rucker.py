@@ -12,7 +12,7 @@ from mrjax.core.estimate import Estimate
 from mrjax.core.options import Level
 from mrjax.estimators.egger import egger
 from mrjax.estimators.ivw import ivw
-from mrjax.estimators.outliers import chi_square_tail
+from mrjax.estimators.outliers import chi_square_tail, with_exposure_error
 
 
 class RuckerModel(IntEnum):
@@ -31,13 +31,21 @@ class RuckerDetails(NamedTuple):
 
 
 @estimator(min_snps=3, needs_ratios=True)
-def rucker(data: SummaryData, *, level: Level = 0.05) -> Estimate[RuckerDetails]:
+def rucker(
+    data: SummaryData, *, level: Level = 0.05, exposure_error: bool = True
+) -> Estimate[RuckerDetails]:
     """The simplest of four regressions that the data do not reject (Bowden et al. 2017).
 
+        Q = min Σ (by − θ bx)²/v,   Q′ = min Σ (by − α sign(bx) − θ bx)²/v,   v = sy² + θ₀² sx²
+
     Fixed-effect IVW, unless Cochran's Q is significant; then random-effects IVW, unless Q − Q′ is;
-    then fixed-effect Egger, unless Rücker's Q′ is; then random-effects Egger. The result is that of
-    `ivw` or `egger`, so its standard error ignores the choice. Assumes InSIDE.
+    then fixed-effect Egger, unless Rücker's Q′ is; then random-effects Egger. θ₀ is IVW's estimate
+    (Bowden et al. 2018), or 0 without `exposure_error`, whereupon that error passes for pleiotropy.
+
+    Assumes InSIDE and strong instruments. The standard error ignores the choice of model.
     """
+    if exposure_error:
+        data = with_exposure_error(data, ivw(data, model="fixed").beta)
     origin, line = ivw(data, model="fixed"), egger(data, model="fixed")
     gain = jnp.maximum(origin.details.q - line.details.q, 0)
     q = jnp.stack([origin.details.q, gain, line.details.q])

@@ -35,7 +35,8 @@ def simex_egger(
     negative, Egger's standard error is scaled up as its slope was. With `floor`, the dispersion
     counts as at least 1 at λ = 0.
 
-    Assumes InSIDE. The quadratic corrects too little when I²GX is far below 0.9.
+    Assumes InSIDE, and that the sign of each bx is certain: otherwise |bx| has less error than sx
+    says, and the correction is too large. It is too small when I²GX is far below 0.9.
     """
     naive = egger(data, model="fixed")
     _, refits = bootstrap(_refit, canonical_order(data), key=key, draws=draws, per_snp=1)

@@ -55,6 +55,14 @@ def test_a_given_penalty_solves_the_lasso():
     assert mr.lasso(data, penalty=1e-9).status == mr.Status.TOO_FEW_SNPS
 
 
+def test_allowing_for_exposure_error_keeps_valid_snps_under_a_large_effect():
+    data = padded(simulate(0, 40, 5.0), 160)
+    plain, allowing = mr.lasso(data), mr.lasso(data, exposure_error=True)
+
+    assert plain.details.n_valid < 30 < 37 < allowing.details.n_valid
+    assert abs(allowing.beta - 5) < 2 * allowing.se
+
+
 def test_a_gross_outlier_hides_no_lesser_one():
     data = padded(simulate(4, 40), 160)
     shift = np.r_[1e5, 9, -9, np.zeros(157)] * data.se_outcome

@@ -66,6 +66,20 @@ def test_a_linear_score_of_any_sign_and_units_gives_least_squares(sign, unit):
     assert_allclose([fit.beta, fit.se], [beta, np.linalg.norm(x * (y - beta * x)) / (x @ x)], 1e-10)
 
 
+def test_the_degrees_of_freedom_count_the_snps_that_carry_the_estimate():
+    bx, _, _, sy = arrays(DATA)
+    weight = (bx / sy) ** 2
+
+    assert weighted(DATA).df == round(weight.sum() ** 2 / (weight**2).sum()) - 1 < 20
+
+
+def test_intervals_cover_with_ten_snps():
+    fits = [weighted(padded(simulate(seed, 10, z=(1, 30)), SIZE)) for seed in range(300)]
+    p_values = [2 * stats.t.sf(abs(float(f.beta) - 0.3) / float(f.se), int(f.df)) for f in fits]
+
+    assert 0.02 < np.mean(np.less(p_values, 0.05)) < 0.08
+
+
 def test_the_small_sample_error_sums_the_squared_leave_one_out_changes():
     bx, _, by, sy = arrays(DATA)
     x, y = bx / sy, by / sy

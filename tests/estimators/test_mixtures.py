@@ -117,6 +117,17 @@ def test_conmix_matches_a_scan(data):
     assert_matches_the_statistic(fit, statistic, around_ratios(data), 1e-6)
 
 
+def test_a_high_prior_stops_conmix_from_trimming_valid_snps():
+    sets = [uniform(simulate(seed, 60)) for seed in range(60)]
+
+    def errors(prior):
+        fits = [mr.conmix(data, prior=prior) for data in sets]
+        return np.array([(float(fit.beta) - 0.3) / float(fit.se) for fit in fits])
+
+    assert errors(0.5).mean() > 0.7
+    assert_allclose([errors(0.9).mean(), errors(0.9).std()], [0, 1], atol=0.3)
+
+
 def test_two_equal_groups_give_a_set_in_two_pieces():
     data = uniform(mr.SummaryData(np.full(8, 0.1), 0.005, np.repeat([-0.05, 0.0501], 4), 0.005))
     for fit in (mr.conmix(data), mr.hetpen(data, unit=1.0)):
@@ -242,18 +253,19 @@ def test_mrmix_fails_if_no_slope_has_valid_snps():
 def test_a_polygenic_score_weighted_by_the_exposure_effects_is_ivw():
     data = simulate(0, 8)
     bx, _, by, sy = arrays(data)
-    fit = mr.polygenic_score(data, weights=list(bx))
+    fit = mr.polygenic_score(data, weights=list(bx), exposure_error=False)
     information = (bx**2 / sy**2).sum()
     assert_allclose([fit.beta, fit.se], [(bx * by / sy**2).sum() / information, information**-0.5])
     with pytest.raises(mr.InputError, match="each of the 8 SNPs"):
         mr.polygenic_score(data, weights=[1, 2])
 
 
-def test_a_polygenic_score_covers_under_ld():
+def test_a_polygenic_score_covers_under_ld_and_error_in_the_exposure():
     rng = np.random.default_rng(0)
     ld = 0.7 ** np.abs(np.subtract.outer(range(8), range(8)))
     bx, sy = rng.uniform(0.05, 0.1, 8), rng.uniform(0.01, 0.03, 8)
-    by = 0.3 * bx + sy * rng.multivariate_normal(np.zeros(8), ld, 4000)
-    fits = mr.polygenic_score(mr.SummaryData(bx, 1e-4, by, sy), ld=ld)
-    errors = np.asarray((fits.beta - 0.3) / fits.se)
+    noise = rng.multivariate_normal(np.zeros(8), ld, (2, 4000))
+    data = mr.SummaryData(bx + 0.002 * noise[0], 0.002, 8 * bx + sy * noise[1], sy)
+    fits = mr.polygenic_score(data, ld=ld)
+    errors = np.asarray((fits.beta - 8) / fits.se)
     assert_allclose([errors.mean(), errors.std()], [0, 1], atol=0.04)

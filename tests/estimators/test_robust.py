@@ -50,3 +50,14 @@ def test_the_scale_is_the_global_minimum_and_an_exact_majority_wins(method, colu
     valid = np.c_[abs(bx) / sy, 1 / sy][5:, :columns]
     assert_allclose([fits.beta[0], fits.se[0]], [-2, np.linalg.inv(valid.T @ valid)[0, 0] ** 0.5])
     assert_allclose(fits.details.weights[0], np.arange(SNPS) >= 5, atol=1e-3)
+
+
+def test_the_floor_is_the_error_of_least_squares_with_the_final_weights():
+    data = simulate(0, SNPS)
+    bx, _, by, sy = arrays(data)
+    # Strong SNPs that happen to lie on the line leave the sandwich almost nothing.
+    strong = abs(bx / sy) > np.quantile(abs(bx / sy), 0.6)
+    fit = mr.robust_ivw(data.replace(beta_outcome=np.where(strong, 0.3 * bx, by)), floor=True)
+    information = fit.details.weights @ (bx / sy) ** 2
+
+    assert_allclose(fit.se, max(fit.details.residual_se, 1) / information**0.5)

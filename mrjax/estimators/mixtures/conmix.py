@@ -18,6 +18,7 @@ from mrjax.estimators.mixtures.common import in_double_precision
 from mrjax.estimators.wald import ratio_weights
 
 Spread = Annotated[float | None, Between(0, math.inf)]
+ValidPrior = Annotated[float, Between(0.5, 0.9999, closed=True)]
 
 _LEAST_SPREAD = 1e-3  # in standard errors of a ratio; it acts only if all ratios are tied
 
@@ -29,24 +30,29 @@ class ConMixDetails(NamedTuple):
 
 
 @estimator(min_snps=3, needs_ratios=True)
-def conmix(data: SummaryData, *, psi: Spread = None) -> Estimate[ConMixDetails]:
+def conmix(
+    data: SummaryData, *, psi: Spread = None, prior: ValidPrior = 0.5
+) -> Estimate[ConMixDetails]:
     """Each ratio r = by/bx is valid or invalid, whichever is likelier (Burgess et al. 2020).
 
-        l(θ) = Σ max{log N(r; θ, 1/w), log N(r; 0, ψ² + 1/w)},   w = bx²/sy²
+        l(θ) = Σ log max{p N(r; θ, 1/w), (1 − p) N(r; 0, ψ² + 1/w)},   w = bx²/sy²
 
     `psi` is ψ, in the units of θ; the default is 1.5 SD(r). The p-value and the confidence set
     refer 2 (max l − l(θ))/f² to χ²(1), where f² = max(1, Q/(k − 1)) for the k valid SNPs. l is
     piecewise quadratic, so all of these are exact. The set may be in pieces, or unbounded.
+
+    `prior` is p, the chance that a SNP is valid. At the paper's ½, about a tenth of valid SNPs pass
+    for invalid, mostly those nearest 0, and the set covers too rarely; at 0.9 it keeps its level.
 
     The method has no standard error. `se` is the width of the 95% interval over 3.92, where an
     unbounded interval is cut off at the last θ for which any SNP is valid.
 
     Assumes that the largest group of SNPs with one ratio is valid, and that sx is negligible.
     """
-    return in_double_precision(lambda data: _fit(data, psi), data)
+    return in_double_precision(lambda data: _fit(data, psi, prior), data)
 
 
-def _fit(data: SummaryData, psi: float | None) -> Estimate[ConMixDetails]:
+def _fit(data: SummaryData, psi: float | None, prior: float) -> Estimate[ConMixDetails]:
     bx, _, by, sy = data.effects
     ratio, precision = by / bx, (bx / sy) ** 2
     weight = ratio_weights(data, "first_order")
@@ -57,6 +63,7 @@ def _fit(data: SummaryData, psi: float | None) -> Estimate[ConMixDetails]:
         psi2 = jnp.asarray(psi, float) ** 2
     # −2 log likelihood of being invalid, on the scale on which a valid SNP has w (r − θ)².
     cost = ratio**2 / (psi2 + 1 / precision) + jnp.log1p(psi2 * precision)
+    cost += 2 * jnp.log(prior / (1 - prior))
 
     def deviance(slope: Array | float) -> Array:
         return data.sum(jnp.minimum(precision * (ratio - slope) ** 2 - cost, 0))

@@ -36,6 +36,13 @@ class _Attempt(NamedTuple):
     number: Array
 
 
+class Errors(NamedTuple):
+    sandwich: Array  # each parameter's standard error
+    information: Array  # beta's, from the slope alone
+    effective_snps: Array  # 1/Σ h², where h is each SNP's share of the information about beta
+    status: Array
+
+
 class Equations(NamedTuple):
     """The summed scores in `coordinates`, each signed so that it falls at a good root."""
 
@@ -146,8 +153,8 @@ class Equations(NamedTuple):
 
         return newton(fenced, start)
 
-    def standard_errors(self, x: Array, small_sample: bool) -> tuple[Array, Array, Array]:
-        """Each parameter's sandwich SE, beta's SE from the slope alone, and a status.
+    def standard_errors(self, x: Array, small_sample: bool) -> Errors:
+        """The sandwich at the root `x`.
 
         In a `small_sample`, each SNP's scores meet the slope of the other SNPs alone. A score that
         jumps over zero has no slope there to give a standard error, and one that gives weight to a
@@ -174,7 +181,10 @@ class Equations(NamedTuple):
             Status.NO_ROOT.unless(is_root),
             Status.NOT_IDENTIFIED.unless((weight > precision**0.75 * weight.max()).sum() > 1),
         )
-        return errors, units[0] * jnp.sqrt(jnp.abs(inverse[0, 0])), status
+        # The other parameters follow beta, so that the information they take does not count.
+        shares = (jax.jvp(terms, (x,), (inverse[:, 0],))[1] * inverse[:1]).sum(axis=1)
+        effective_snps = 1 / ((shares / inverse[0, 0]) ** 2).sum()
+        return Errors(errors, units[0] * jnp.sqrt(jnp.abs(inverse[0, 0])), effective_snps, status)
 
     def masking(self, x: Array) -> Array:
         """A failure if masked rows enter the scores of others, as they do through `jnp.median`."""

@@ -60,9 +60,12 @@ def m_estimator(
     other arguments become the estimator's options. With `needs_ratios`, SNPs whose exposure effect
     is exactly 0 are masked.
 
-    Every such estimator has the option `small_sample`, which is wise below 100 SNPs: it corrects
-    each SNP's term for its leverage (HC3; MacKinnon and White 1985) and tests with the t
-    distribution. Assumes independent SNPs, and scores of mean 0 at the true parameters.
+    The sandwich is small and noisy if few SNPs carry the estimate, so tests and intervals use t on
+    1/Σ h² − 1 degrees of freedom, where h is each SNP's share of A. Every such estimator has the
+    option `small_sample`, which instead corrects each SNP's term for its leverage (HC3; MacKinnon
+    and White 1985) and has a degree of freedom for each SNP beyond the number of parameters.
+
+    Assumes independent SNPs, and scores of mean 0 at the true parameters.
     """
     if score is None:
         return partial(m_estimator, nuisance=nuisance, needs_ratios=needs_ratios)
@@ -85,7 +88,7 @@ def likelihood_estimator(
 
     `log_likelihood` returns one value for each SNP, and may be minus any smooth loss. The search
     covers every beta, from each of several starts for the `nuisance` parameters. The sandwich
-    standard error does not need the likelihood to be the true one.
+    standard error (White 1982) assumes independent SNPs, but not that the likelihood is true.
     """
     if log_likelihood is None:
         return partial(likelihood_estimator, nuisance=nuisance, needs_ratios=needs_ratios)
@@ -181,12 +184,14 @@ def _estimate(
     terms: Terms, equations: Equations, x: Array, solved: Array, small_sample: bool
 ) -> tuple[Estimate[ScoreDetails], Array]:
     values, n_snps = equations.coordinates.values(x), equations.data.n_snps
-    errors, information_se, has_errors = equations.standard_errors(x, small_sample)
-    df = (n_snps - len(x)).astype(x.dtype) if small_sample else None
+    errors, information_se, effective_snps, has_errors = equations.standard_errors(x, small_sample)
+    df = n_snps - len(x)
     nuisance = {
         name: Estimate(values[place], errors[place], n_snps, None, df=df)
         for place, name in enumerate(terms.nuisance, 1)
     }
+    if not small_sample:
+        df = jnp.clip(jnp.round(effective_snps).astype(df.dtype) - 1, 1, df)
     status = first_failure(equations.masking(x), solved, has_errors)
     fit = Estimate(values[0], errors[0], n_snps, ScoreDetails(nuisance), status, df)
     return fit, information_se

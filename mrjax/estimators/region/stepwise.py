@@ -122,7 +122,13 @@ def stepwise_ivw(
     max_instruments: Most = 500,
     model: Literal["multiplicative", "fixed"] = "multiplicative",
 ) -> Estimate[StepwiseDetails]:
-    """LD-aware `ivw` on the SNPs that `stepwise` chooses; `n_snps` counts those."""
+    """LD-aware `ivw` on the SNPs that `stepwise` chooses (Yang et al. 2012; Burgess et al. 2016).
+
+        θ = bxᵀΩ⁻¹by/bxᵀΩ⁻¹bx,   Ω = sy R sy
+
+    `n_snps` counts the chosen. Assumes what `ivw` does, and signals so strong that choosing them
+    by bx hardly inflates it.
+    """
     assert data.ld is not None
     chosen = stepwise(
         data,

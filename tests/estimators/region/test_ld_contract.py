@@ -160,10 +160,11 @@ def test_a_simulation_study_gives_the_methods_the_ld_of_the_selected_snps():
     grid = {"snps": 1010, "heritability": 0.2, "p_threshold": 1e-20, "select_on": "third_sample"}
     row = mr.simulation_study("known_ld", "polygenic_score", grid, 1, summarise=False).iloc[0]
     data = mr.simulate.DESIGNS["known_ld"](jax.random.fold_in(jax.random.key(0), 0), **grid).data
-    (bx, _, _, sy), kept = arrays(data), np.ix_(*[np.asarray(data.mask)] * 2)
+    (bx, sx, _, sy), kept = arrays(data), np.ix_(*[np.asarray(data.mask)] * 2)
     u = np.sign(bx) / sy
+    variance = sum(v @ np.asarray(data.ld)[kept] @ v for v in (u, row["beta"] * u * sx / sy))
 
-    assert_allclose(row["se"], (u @ np.asarray(data.ld)[kept] @ u) ** 0.5 / (u @ (bx / sy)))
+    assert_allclose(row["se"], variance**0.5 / (u @ (bx / sy)))
 
 
 def test_fit_warns_of_a_nearly_singular_matrix():

@@ -37,6 +37,7 @@ def gsmr(data, record):
         p_threshold=options["gwas_thresh"],
         max_r2=options["ld_r2_thresh"],
         n_reference=options["n_ref"],
+        published=True,
     )
     return wald_fields(fit) | {"invalid": fit.details.outliers}
 

@@ -139,18 +139,20 @@ def test_gsmr_keeps_the_strongest_of_linked_snps_and_removes_a_planted_outlier()
     by = 0.3 * BX + 0.1 * SY * np.sin(np.arange(20)) + 9 * SY * (np.arange(20) == kept[1])
     used = [kept[0], *kept[2:]]
     r, z = by / BX, BX / SX
-    v = R * (np.outer(SY / BX, SY / BX) + np.outer(r / z, r / z))
+    first = np.average(r[used], weights=(BX**2 / (SY**2 + r**2 * SX**2))[used])
+    v = R * (np.outer(SY / BX, SY / BX) + np.outer(first / z, first / z))
     fit = mr.gsmr(region((BX, SX, by, SY)))
 
     assert (fit.n_snps, *np.flatnonzero(fit.details.outliers)) == (len(kept), kept[1])
     assert_allclose(pair(fit), gls(np.ones(len(used)), r[used], v[np.ix_(used, used)])[:2])
 
 
-def test_gsmr_without_ld_or_heidi_is_second_order_ivw():
+def test_published_gsmr_without_ld_or_heidi_is_second_order_ivw():
     r = BY / BX
     expected = gls(BX, BY, np.diag(SY**2 + r**2 * SX**2))
+    fit = mr.gsmr(region().replace(ld=None), heidi=0.0, published=True)
 
-    assert_allclose(pair(mr.gsmr(region().replace(ld=None), heidi=0.0)), expected[:2])
+    assert_allclose(pair(fit), expected[:2])
 
 
 @pytest.mark.parametrize("strength", [0.3, 1, 30])
