@@ -39,13 +39,15 @@ def rucker(
         Q = min Σ (by − θ bx)²/v,   Q′ = min Σ (by − α sign(bx) − θ bx)²/v,   v = sy² + θ₀² sx²
 
     Fixed-effect IVW, unless Cochran's Q is significant; then random-effects IVW, unless Q − Q′ is;
-    then fixed-effect Egger, unless Rücker's Q′ is; then random-effects Egger. θ₀ is IVW's estimate
-    (Bowden et al. 2018), or 0 without `exposure_error`, whereupon that error passes for pleiotropy.
+    then fixed-effect Egger, unless Rücker's Q′ is; then random-effects Egger. θ₀ is whichever of IVW's and
+    Egger's slopes is nearer 0, so that an inflated one hides no heterogeneity. Without
+    `exposure_error` it is 0, as in the paper, and the error in bx passes for pleiotropy.
 
     Assumes InSIDE and strong instruments. The standard error ignores the choice of model.
     """
     if exposure_error:
-        data = with_exposure_error(data, ivw(data, model="fixed").beta)
+        slopes = [jnp.abs(method(data, model="fixed").beta) for method in (ivw, egger)]
+        data = with_exposure_error(data, jnp.fmin(*slopes))
     origin, line = ivw(data, model="fixed"), egger(data, model="fixed")
     gain = jnp.maximum(origin.details.q - line.details.q, 0)
     q = jnp.stack([origin.details.q, gain, line.details.q])

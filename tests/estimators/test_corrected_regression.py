@@ -81,7 +81,8 @@ def test_rucker_walks_through_its_four_models():
 
     assert_array_equal(fits.details.model, list(mr.RuckerModel))
     for model, (bx, sx, by, sy) in enumerate(map(arrays, cases)):
-        sy = np.hypot(sy, sx * np.average(by / bx, weights=(bx / sy) ** 2))
+        design, y = egger_design(abs(bx), sy), np.sign(bx) * by / sy
+        sy = np.hypot(sy, sx * min(abs(least_squares(design[:, :k], y)[0][0]) for k in (1, 2)))
         design, y = egger_design(abs(bx), sy), np.sign(bx) * by / sy
         origin, line = least_squares(design[:, :1], y), least_squares(design, y)
         q, q_line = origin[2].sum(), line[2].sum()
