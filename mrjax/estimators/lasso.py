@@ -13,13 +13,13 @@ from mrjax.core.descent import Descent, descend
 from mrjax.core.estimate import Estimate, Status, first_failure
 from mrjax.core.gram import gram, inverse, predict, project, regress
 from mrjax.core.options import Between
+from mrjax.core.tails import Z_95
 from mrjax.estimators.ivw import ivw
 from mrjax.estimators.outliers import with_exposure_error
 
 Penalty = Annotated[float | None, Between(0, math.inf)]
 
 _PATH_STEP = math.log(1e4) / 99  # 100 penalties span four powers of ten
-_CHI2_95 = 3.841458820694124
 _LEAST_SPREAD = 1e-12  # that of a SNP which alone determines a coefficient, and so always fits
 
 
@@ -106,7 +106,7 @@ def _tune(x: Array, y: Array, included: Array, top: Array, start: Array) -> tupl
         valid = included & ((jnp.abs(y - predict(x, fit.x)) <= limit) | (steps == 0))
         q, df = (regress(x * valid[None], y * valid).residuals ** 2).sum(), valid.sum() - len(x)
         se = jnp.where(df > 0, jnp.sqrt(q / df), jnp.nan)
-        stop = (se > 1) & (se - last.residual_se > _CHI2_95 / valid.sum())
+        stop = (se > 1) & (se - last.residual_se > Z_95**2 / valid.sum())
         point = _Point(steps, fit, se)
         return jax.tree.map(lambda old, new: jnp.where(stop, old, new), last, point), stop
 

@@ -39,8 +39,8 @@ def rucker(
         Q = min Σ (by − θ bx)²/v,   Q′ = min Σ (by − α sign(bx) − θ bx)²/v,   v = sy² + θ₀² sx²
 
     Fixed-effect IVW, unless Cochran's Q is significant; then random-effects IVW, unless Q − Q′ is;
-    then fixed-effect Egger, unless Rücker's Q′ is; then random-effects Egger. θ₀ is whichever of IVW's and
-    Egger's slopes is nearer 0, so that an inflated one hides no heterogeneity. Without
+    then fixed-effect Egger, unless Rücker's Q′ is; then random-effects Egger. θ₀ is whichever of
+    IVW's and Egger's slopes is nearer 0, so that an inflated one hides no heterogeneity. Without
     `exposure_error` it is 0, as in the paper, and the error in bx passes for pleiotropy.
 
     Assumes InSIDE and strong instruments. The standard error ignores the choice of model.

@@ -15,7 +15,6 @@ from mrjax.core.options import Between
 from mrjax.core.profile import Profile
 from mrjax.core.tails import Z_95
 from mrjax.estimators.mixtures.common import in_double_precision
-from mrjax.estimators.wald import ratio_weights
 
 Spread = Annotated[float | None, Between(0, math.inf)]
 ValidPrior = Annotated[float, Between(0.5, 0.9999, closed=True)]
@@ -55,7 +54,6 @@ def conmix(
 def _fit(data: SummaryData, psi: float | None, prior: float) -> Estimate[ConMixDetails]:
     bx, _, by, sy = data.effects
     ratio, precision = by / bx, (bx / sy) ** 2
-    weight = ratio_weights(data, "first_order")
     if psi is None:
         variance = data.sum((ratio - data.mean(ratio)) ** 2) / (data.n_snps - 1)
         psi2 = jnp.maximum(1.5**2 * variance, _LEAST_SPREAD**2 / data.mean(precision))
@@ -71,7 +69,7 @@ def _fit(data: SummaryData, psi: float | None, prior: float) -> Estimate[ConMixD
     knots, values, sags = _segments(ratio, precision, cost, data.included)
     near = jax.lax.stop_gradient(Profile(knots, values, sags, deviance(0)).lowest())
     valid = data.included & (precision * (ratio - near) ** 2 < cost)
-    weight = jnp.where(valid, weight, 0)
+    weight = jnp.where(valid, precision, 0)
     beta = (weight * ratio).sum() / weight.sum()
     q = (weight * (ratio - beta) ** 2).sum()
     dispersion = jnp.maximum(q / jnp.maximum(valid.sum() - 1, 1), 1)
