@@ -14,6 +14,7 @@ import pandas as pd
 from mrjax.analysis.registry import (
     DEFAULT_LD_METHODS,
     DEFAULT_METHODS,
+    DEFAULT_UNCLUMPED_METHODS,
     LD_METHODS,
     METHODS,
     Estimator,
@@ -36,6 +37,7 @@ Choices = Choice | Iterable[Choice] | Mapping[str, Choice]  # a mapping gives th
 
 Seed = Annotated[int, Count(0, 2**63 - 1)]
 
+_CLUMPED_R2 = 0.5
 _ILL_CONDITIONED = 1000
 
 
@@ -57,10 +59,9 @@ def fit(
     """
     key = np.asarray(checked("seed", Seed, seed), np.int64)
     data, known = as_data(frame_or_data, n, ld), METHODS | LD_METHODS
-    defaults = DEFAULT_METHODS if data.ld is None else DEFAULT_LD_METHODS
-    named = labelled(defaults if methods is None else methods, known)
-    chosen = [(label, m if callable(m) else known[m]) for label, m in named]
     compact = in_standard_size(data)
+    named = labelled(_defaults(compact.get("ld")) if methods is None else methods, known)
+    chosen = [(label, m if callable(m) else known[m]) for label, m in named]
 
     def run(method: Estimator) -> dict[str, Any]:
         try:
@@ -87,6 +88,14 @@ def fit(
         _report_conditioning(table, [method for _, method in chosen], compact)
         _report_signs(data, frame_or_data)
     return table
+
+
+def _defaults(ld: Any) -> tuple[str, ...]:
+    """In strong LD most SNPs add no signal of their own, which biases IVW and Egger towards 0."""
+    if ld is None:
+        return DEFAULT_METHODS
+    is_clumped = np.count_nonzero(np.abs(ld) > _CLUMPED_R2**0.5) <= np.count_nonzero(np.diag(ld))
+    return DEFAULT_LD_METHODS if is_clumped else DEFAULT_UNCLUMPED_METHODS
 
 
 def labelled(

@@ -75,7 +75,8 @@ LD_METHODS: dict[str, Estimator] = {name: METHODS[name] for name in ("ivw", "egg
     "polygenic_score": polygenic_score,
 }
 
-DEFAULT_LD_METHODS = ("ivw", "egger", "stepwise_ivw", "pc_ivw", "pc_gmm")
+DEFAULT_UNCLUMPED_METHODS = ("stepwise_ivw", "pc_ivw", "pc_gmm")
+DEFAULT_LD_METHODS = ("ivw", "egger", *DEFAULT_UNCLUMPED_METHODS)
 
 
 def credible_note(labels: Iterable[object]) -> str:

@@ -60,3 +60,14 @@ def test_starts_that_are_taken_in_blocks_reach_the_least_scale():
 
     expected = least_scale((abs(bx) / sy)[:, None], np.sign(bx) * by / sy)
     assert_allclose(fit.details.residual_se, expected, rtol=1e-5)
+
+
+def test_the_floor_is_the_error_of_least_squares_with_the_final_weights():
+    data = simulate(0, SNPS)
+    bx, _, by, sy = arrays(data)
+    # Strong SNPs that happen to lie on the line leave the sandwich almost nothing.
+    strong = abs(bx / sy) > np.quantile(abs(bx / sy), 0.6)
+    fit = mr.robust_ivw(data.replace(beta_outcome=np.where(strong, 0.3 * bx, by)), floor=True)
+    information = fit.details.weights @ (bx / sy) ** 2
+
+    assert_allclose(fit.se, max(fit.details.residual_se, 1) / information**0.5)
