@@ -30,7 +30,7 @@ FORMS = {
     "conmix": [{}, {"prior": 0.9}],
     "lasso": [{}, {"exposure_error": True}],
     "egger": [{}],
-    "robust_egger": [{}, {"floor": True}],
+    "robust_egger": [{"floor": False}, {}],
     "gsmr": [{"published": True}, {}],
     "rucker": [{"exposure_error": False}, {}],
     "polygenic_score": [{"exposure_error": False}, {}],

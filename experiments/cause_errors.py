@@ -25,7 +25,7 @@ def main() -> None:
     replicates = 40 if parser.parse_args().quick else 500
 
     print(f"Percentages of {replicates} replicates")
-    print_header("Truth", "p < 0.05", "Interval covers θ", "Failed", "IVW's p < 0.05")
+    print_header("Truth", "ELPD p < 0.05", "Interval covers θ", "Failed", "IVW's p < 0.05")
     for name, truth in SCENARIOS.items():
         design = partial(mr.simulate.shared_factor, snps=10_000, acting_share=0.02, **truth)
         table = mr.simulation_study(design, [mr.cause, ivw], replicates=replicates)

@@ -45,7 +45,7 @@ def penalised(data, record):
 
 def robust(data, record):
     method = mr.robust_ivw if record["method"].startswith("IVW") else mr.robust_egger
-    fit = method(data, penalised="penalised" in record["method"])
+    fit = method(data, penalised="penalised" in record["method"], floor=False)
     assert fit.details.residual_se == pytest.approx(record["values"]["residual_se"], rel=0.01)
     return {"beta": fit.beta, "se": fit.se}
 

@@ -13,7 +13,7 @@ from mrjax.analysis.registry import METHODS
 from mrjax.core.batching import count_cores
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData, pad, standard_size
-from mrjax.core.estimate import NUMBERS, Status
+from mrjax.core.estimate import NUMBERS, in_words
 from mrjax.core.options import Level, Share, checked
 from mrjax.estimators.direction.correlations import to_correlations
 from mrjax.estimators.direction.decisions import Bidirectional, decision
@@ -69,6 +69,6 @@ def direction_rows(label: str, result: Bidirectional, level: float) -> list[dict
     return [
         {"method": label, "direction": way, "scale": result.scale, "n_snps": int(fit.n_snps)}
         | dict(zip(NUMBERS, map(float, fit.numbers(1 - level)), strict=True))
-        | {"decision": decision(fit.status, causal), "status": Status(int(fit.status)).words}
+        | {"decision": decision(fit.status, causal), "status": in_words(fit.status)}
         for way, (fit, causal) in jax.device_get(result).directions.items()
     ]

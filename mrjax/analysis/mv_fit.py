@@ -15,7 +15,7 @@ from mrjax.analysis.fit import Choices, Seed, failure_in_words, labelled
 from mrjax.analysis.registry import Estimator, as_estimator
 from mrjax.core.batching import count_cores
 from mrjax.core.checks import ExclusionWarning, InputError
-from mrjax.core.estimate import NUMBERS, Status
+from mrjax.core.estimate import NUMBERS, in_words
 from mrjax.core.multi import MultiData, in_standard_size
 from mrjax.core.multi_contract import Correlation, as_overlap
 from mrjax.core.options import checked, takes_key
@@ -64,7 +64,7 @@ def mv_fit(
         try:
             fit = method(data, **options)
             numbers = dict(zip(NUMBERS, jax.device_get(fit.numbers()), strict=True))
-            count, words = fit.n_snps, Status(int(fit.status)).words
+            count, words = fit.n_snps, in_words(fit.status)
         except Exception as error:  # the other methods keep their results
             numbers, count = dict.fromkeys(NUMBERS, math.nan), np.sum(data.included)
             words = failure_in_words(error)

@@ -12,7 +12,7 @@ from mrjax.analysis.fit import as_data
 from mrjax.analysis.registry import BAYESIAN_METHODS, METHODS, registry_name
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
-from mrjax.core.estimate import NUMBERS, Status
+from mrjax.core.estimate import NUMBERS, Status, in_words
 from mrjax.core.options import Level, checked
 from mrjax.estimators.bayesian.posterior import Scale
 from mrjax.estimators.bayesian.regression import MODELS, AverageDetails
@@ -62,7 +62,7 @@ def prior_curve(
         if isinstance(fit.details, AverageDetails):
             numbers |= zip(MODELS, jax.device_get(fit.details.probabilities), strict=True)
         numbers = {column: float(value) for column, value in numbers.items()}
-        return {"scale": scale, **numbers, "status": Status(int(fit.status)).words}
+        return {"scale": scale, **numbers, "status": in_words(fit.status)}
 
     def margin(log_scale: float) -> float:
         return float(row(math.exp(log_scale))["neg_log10_p"] + math.log10(1 - level))

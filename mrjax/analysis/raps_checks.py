@@ -173,7 +173,7 @@ def _included(source: Data) -> tuple[pd.DataFrame, SummaryData]:
 def _fitted(data: SummaryData, options: dict[str, Any]) -> Estimate[RAPSDetails]:
     fit = raps(data, **options)
     if fit.status != Status.OK:
-        raise InputError(f"RAPS has no estimate here: {Status(int(fit.status)).words}.")
+        raise InputError(f"RAPS has no estimate here: {in_words(fit.status)}.")
     return fit
 
 

@@ -34,13 +34,13 @@ class MMFit(NamedTuple):
     status: Array
 
 
-def mm_regression(design: Array, y: Array, mask: Array) -> MMFit:
+def mm_regression(design: Array, y: Array, mask: Array, *, floor: bool) -> MMFit:
     """Regress y, whose errors are of order 1, on `design`, of shape (k, rows).
 
     The S-estimate minimises the scale σ that solves Σ χ(e/σ) = (m − k)/2. From there, and at that
     σ, reweighted least squares descends a wider bisquare. The sandwich variance allows for the
-    error of σ (Croux, Dhaene and Hoorelbeke 2003). If σ is 0, it is that of least squares on the
-    rows that fit, with errors of variance 1.
+    error of σ (Croux, Dhaene and Hoorelbeke 2003). With `floor` it is at least that of least
+    squares with the final weights, and if σ is 0 it is that, with errors of variance 1.
     """
     design, y = jnp.where(mask[None], design, 0), jnp.where(mask, y, 0)
     to_design, has_rank = _whitening(jax.lax.stop_gradient(design))
@@ -65,14 +65,17 @@ def mm_regression(design: Array, y: Array, mask: Array) -> MMFit:
     weights = _taper(u / _M_CUTOFF) ** 2
     is_exact = scale < 2 * rows.least_scale
     sandwich = _covariance(x, u, rows.residuals(first) / scale, mask, is_exact)
-    covariance = jnp.where(is_exact, invert((x * weights[None]) @ x.T), sandwich)
+    plain, robust = (
+        ((to_design @ covariance) * to_design).sum(axis=1)
+        for covariance in (invert((x * weights[None]) @ x.T), sandwich)
+    )
     status = first_failure(
         Status.NOT_IDENTIFIED.unless(has_rank & (half > 0)),
         Status.NOT_CONVERGED.unless(found & root.converged),
     )
     return MMFit(
         to_design @ (start + unit * root.x),
-        jnp.sqrt(((to_design @ covariance) * to_design).sum(axis=1)),
+        jnp.sqrt(jnp.where(is_exact | (floor & (plain > robust)), plain, robust)),
         jnp.where(is_exact, 0, scale * unit),
         jnp.where(mask, weights, 0),
         status,

@@ -9,7 +9,6 @@ from mrjax.core.contract import estimator
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate
 from mrjax.core.mm_regression import mm_regression
-from mrjax.core.sandwich import invert
 from mrjax.estimators.egger import discount_about_line, oriented
 from mrjax.estimators.ivw import discount_about_median
 from mrjax.estimators.outliers import Discount
@@ -27,7 +26,7 @@ def robust_ivw(
     *,
     penalised: bool = False,
     model: Literal["multiplicative", "fixed"] = "multiplicative",
-    floor: bool = False,
+    floor: bool = True,
     distribution: Literal["normal", "t"] = "normal",
 ) -> Estimate[RobustDetails]:
     """MM regression of by/sy on bx/sy through the origin (Rees et al. 2019).
@@ -35,7 +34,7 @@ def robust_ivw(
         Σ ψ((by − θ bx)/(σ sy)) bx/sy = 0,   ψ Tukey's bisquare,   σ the scale of the S-estimate
 
     The sandwich standard error is divided by σ for a fixed effect, and otherwise by min(σ, 1). It
-    is noisy with few SNPs; `floor` keeps it above that of least squares with the final weights.
+    is noisy with few SNPs, so `floor` keeps it above that of least squares with the final weights.
     If `penalised`, the weights are first discounted as in `ivw`.
 
     Assumes balanced pleiotropy and InSIDE but for a minority of outliers, and negligible sx.
@@ -50,7 +49,7 @@ def robust_egger(
     *,
     penalised: bool = False,
     model: Literal["multiplicative", "fixed"] = "multiplicative",
-    floor: bool = False,
+    floor: bool = True,
     distribution: Literal["t", "normal"] = "t",
 ) -> Estimate[RobustDetails]:
     """`robust_ivw` for by = α + θ bx, with alleles coded so that bx > 0 (Rees et al. 2019).
@@ -76,12 +75,9 @@ def _fit(
     root_weight = jnp.where(factor > 0, jnp.sqrt(jnp.where(factor > 0, factor, 1)), 0)
     root_weight /= data.se_outcome
     design = jnp.stack([x * root_weight, root_weight][: 1 + has_intercept])
-    fit = mm_regression(design, y * root_weight, counted)
+    fit = mm_regression(design, y * root_weight, counted, floor=floor)
 
-    se = fit.unit_se
-    if floor:
-        se = jnp.maximum(se, jnp.diag(invert((design * fit.weights[None]) @ design.T)) ** 0.5)
-    se *= jnp.maximum(fit.scale, 1) if model == "multiplicative" else 1
+    se = fit.unit_se * (jnp.maximum(fit.scale, 1) if model == "multiplicative" else 1)
     df = counted.sum() - len(design) if distribution == "t" else None
     intercept = None
     if has_intercept:

@@ -67,7 +67,7 @@ def test_the_floor_is_the_error_of_least_squares_with_the_final_weights():
     bx, _, by, sy = arrays(data)
     # Strong SNPs that happen to lie on the line leave the sandwich almost nothing.
     strong = abs(bx / sy) > np.quantile(abs(bx / sy), 0.6)
-    fit = mr.robust_ivw(data.replace(beta_outcome=np.where(strong, 0.3 * bx, by)), floor=True)
+    fit = mr.robust_ivw(data.replace(beta_outcome=np.where(strong, 0.3 * bx, by)))
     information = fit.details.weights @ (bx / sy) ** 2
 
     assert_allclose(fit.se, max(fit.details.residual_se, 1) / information**0.5)

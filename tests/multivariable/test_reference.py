@@ -81,7 +81,9 @@ RUNNERS = {
     "multivariable IVW, fixed": lambda data, record: ivw(data, record, model="fixed"),
     "multivariable IVW, random": ivw,
     "multivariable IVW, no floor": lambda *given: ivw(*given, floor=False, distribution="t"),
-    "multivariable IVW, robust regression": lambda data, _: wald_fields(mr.mv_robust_ivw(data)),
+    "multivariable IVW, robust regression": lambda data, _: wald_fields(
+        mr.mv_robust_ivw(data, floor=False)
+    ),
     "multivariable Egger": egger,
     "multivariable median": lambda data, _: wald_fields(mr.mv_median(data)),
     "multivariable lasso": lambda data, _: with_details(mr.mv_lasso(data)),

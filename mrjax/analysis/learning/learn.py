@@ -20,7 +20,7 @@ from mrjax.core.checks import InputError
 from mrjax.core.contract import require_data
 from mrjax.core.data import SummaryData
 from mrjax.core.display import Tabular
-from mrjax.core.estimate import Estimate, Status
+from mrjax.core.estimate import Estimate, in_words
 from mrjax.core.options import Between, Count, Level, checked
 from mrjax.core.progress import progress_bar
 from mrjax.core.resampling import Key
@@ -193,7 +193,7 @@ def _require_gradient(labels: Sequence[Any], trials: Sequence[Trial], coverage: 
         if not np.isfinite(trial.truth).all():
             raise InputError(f"The design {label['design']} gives no finite true effect.")
         if not trial.ok.any():
-            words = Status(int(trial.fits.status[0])).words
+            words = in_words(trial.fits.status[0])
             raise InputError(f"Every starting fit failed under {label['design']}: {words}.")
     if not np.any([trial.gradients(coverage) for trial in trials]):
         raise InputError(

@@ -15,6 +15,7 @@ from mrjax.core.contract import estimator
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate, Status
 from mrjax.core.precision import in_double_precision
+from mrjax.core.solver import linearise
 from mrjax.estimators.mixtures.share_search import Peak, Snps, highest_share
 from mrjax.estimators.mixtures.two_normals import FLOOR, LEAST, MOST
 
@@ -116,9 +117,7 @@ def _polish(snps: Snps, ends: Array, kind: _Kind) -> tuple[Array, Array]:
     longest = jnp.stack([span, 1, 1])[:, None]
 
     def step(ends: Array, _: None) -> tuple[Array, Array]:
-        jacobian, value = jax.jacfwd(lambda x: (_conditions(snps, x, kind),) * 2, has_aux=True)(
-            ends
-        )
+        jacobian, value = linearise(lambda x: _conditions(snps, x, kind), ends)
         inverse = jnp.linalg.inv(jacobian.reshape(ends.size, ends.size))
         change = (inverse @ value).reshape(ends.shape)
         return jnp.where((jnp.abs(change) < longest).all(), ends - change, ends), inverse

@@ -64,7 +64,9 @@ def mv_ivw(
 
 
 @mv_estimator(spare_snps=2)
-def mv_robust_ivw(data: MultiData, *, model: Model = "multiplicative") -> Estimate[RobustDetails]:
+def mv_robust_ivw(
+    data: MultiData, *, model: Model = "multiplicative", floor: bool = True
+) -> Estimate[RobustDetails]:
     """MM regression of by/sy on bx/sy, as in `robust_ivw` (Yohai 1987; Rees et al. 2019).
 
     θ minimises Σ L((by − θᵀbx)/σ sy) for Tukey's bisquare L, at the robust scale σ.
@@ -75,7 +77,7 @@ def mv_robust_ivw(data: MultiData, *, model: Model = "multiplicative") -> Estima
         raise InputError(
             f"mv_robust_ivw takes at most {_MAX_ROBUST_EXPOSURES} exposures. Use mv_lasso."
         )
-    fit = mm_regression(*data.weighted, data.included)
+    fit = mm_regression(*data.weighted, data.included, floor=floor)
     se = fit.unit_se * (1 if model == "fixed" else jnp.maximum(fit.scale, 1))
     details = RobustDetails(fit.scale, jnp.where(data.included, fit.weights, jnp.nan), None)
     status = first_failure(Status.TOO_FEW_SNPS.unless(data.n_snps > 2 * len(se)), fit.status)

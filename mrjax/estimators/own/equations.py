@@ -13,7 +13,7 @@ from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Status, first_failure
 from mrjax.core.roots import Bracket, highest_root
 from mrjax.core.sandwich import invert
-from mrjax.core.solver import Root, newton
+from mrjax.core.solver import Root, linearise, newton
 from mrjax.estimators.own.coordinates import Coordinates
 
 # From the parameters and the data to each parameter's score, with one term for each SNP.
@@ -160,7 +160,7 @@ class Equations(NamedTuple):
         jumps over zero has no slope there to give a standard error, and one that gives weight to a
         single SNP has no variance. SNPs exactly on a line have an error the size of rounding.
         """
-        slope, totals = jax.jacfwd(lambda x: (self.totals(x),) * 2, has_aux=True)(x)
+        slope, totals = linearise(self.totals, x)
         inverse, rates = invert(-slope), self.coordinates.rates(x)
 
         def terms(x: Array | Sequence[Array]) -> Array:

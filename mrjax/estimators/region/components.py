@@ -13,7 +13,7 @@ from mrjax.core.estimate import Estimate, Status, first_failure
 from mrjax.core.ld import restricted
 from mrjax.core.options import Between
 from mrjax.core.residuals import rescale
-from mrjax.core.solver import implicit, newton, unless_differentiated
+from mrjax.core.solver import dispersion_equation, implicit, newton, unless_differentiated
 from mrjax.core.whitening import divide, factorise, whiten
 from mrjax.estimators.ivw import ivw
 from mrjax.estimators.region.likelihood import Moments
@@ -188,8 +188,7 @@ def _overdispersion(moments: Moments, slope: Array, kept: Array) -> tuple[Array,
 
     def excess(x: Array) -> Array:
         q = _dispersed(moments, unit * jnp.expm1(x[0])).q(slope)
-        log_ratio = jnp.log(q / jnp.maximum(df, 1) + 1e-15)
-        return jnp.where((df > 0) & (log_ratio > -x), log_ratio, -x)
+        return jnp.where(df > 0, dispersion_equation(q / jnp.maximum(df, 1), x), -x)
 
     root = newton(excess, jnp.zeros(1, slope.dtype), lower=(0,))
     return unit * jnp.expm1(implicit(excess, root.x)[0]), root.converged

@@ -137,6 +137,14 @@ def test_fit_aligns_a_labelled_matrix_and_gives_a_row_to_a_method_that_refuses()
     assert "assumes independent SNPs" in results["status"][1]
 
 
+def test_by_default_unclumped_snps_get_only_the_methods_that_suit_them(monkeypatch):
+    monkeypatch.setattr("mrjax.analysis.fit._program", None)  # no fit is needed
+    clumped, dense = (list(mr.fit(TABLE, ld=ld)["method"]) for ld in (np.eye(20), LD))
+
+    assert dense == ["stepwise_ivw", "pc_ivw", "pc_gmm"]
+    assert clumped == ["ivw", "egger", *dense]
+
+
 def test_labels_on_one_axis_serve_for_both():
     shuffled = LD.iloc[::-1, ::-1]
     for ld in (shuffled.reset_index(drop=True), shuffled.set_axis(range(20), axis=1)):
