@@ -8,13 +8,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Annotated, Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from mrjax.analysis.registry import (
     DEFAULT_LD_METHODS,
     DEFAULT_METHODS,
+    DEFAULT_UNCLUMPED_METHODS,
     LD_METHODS,
     METHODS,
     Estimator,
@@ -23,12 +23,12 @@ from mrjax.analysis.registry import (
 from mrjax.core.batching import count_cores, one_blas_thread
 from mrjax.core.cache import persistent
 from mrjax.core.checks import SAMPLE_SIZES, ExclusionWarning, InputError, check_size, name_rows
-from mrjax.core.contract import conclude
 from mrjax.core.data import SummaryData, pad, standard_size
-from mrjax.core.estimate import NUMBERS, Status
+from mrjax.core.estimate import NUMBERS, in_words
 from mrjax.core.frames import row_labels
-from mrjax.core.ld import conditioning, contradiction
+from mrjax.core.ld import LARGE_LD, conditioning, contradiction
 from mrjax.core.options import Count, checked, takes_key, unwrap
+from mrjax.core.refits import checked_fit
 from mrjax.core.resampling import as_key
 from mrjax.gwas.fates import DataWarning
 
@@ -37,7 +37,7 @@ Choices = Choice | Iterable[Choice] | Mapping[str, Choice]  # a mapping gives th
 
 Seed = Annotated[int, Count(0, 2**63 - 1)]
 
-_LARGE_LD = 1024  # SNPs, beyond which matrices are neither padded nor worked on side by side
+_CLUMPED_R2 = 0.5
 _ILL_CONDITIONED = 1000
 
 
@@ -59,10 +59,9 @@ def fit(
     """
     key = np.asarray(checked("seed", Seed, seed), np.int64)
     data, known = as_data(frame_or_data, n, ld), METHODS | LD_METHODS
-    defaults = DEFAULT_METHODS if data.ld is None else DEFAULT_LD_METHODS
-    named = labelled(defaults if methods is None else methods, known)
-    chosen = [(label, m if callable(m) else known[m]) for label, m in named]
     compact = in_standard_size(data)
+    named = labelled(_defaults(compact.get("ld")) if methods is None else methods, known)
+    chosen = [(label, m if callable(m) else known[m]) for label, m in named]
 
     def run(method: Estimator) -> dict[str, Any]:
         try:
@@ -70,17 +69,17 @@ def fit(
                 numbers, n_snps, status = _program(method)(compact, key)
             else:
                 numbers, n_snps, status = _summarise(method, data, key)
-            words = Status(int(status)).words
+            words = in_words(status)
         except Exception as error:  # one method's failure must not cost the others their results
             numbers, n_snps = [math.nan] * len(NUMBERS), compact["mask"].sum()
             words = failure_in_words(error)
         columns = dict(zip(NUMBERS, map(float, numbers), strict=True))
         return {"n_snps": int(n_snps), **columns, "status": words}
 
-    workers = 1 if len(compact.get("ld", ())) > _LARGE_LD else count_cores()
-    # Compiling and running both release the GIL.
+    workers = 1 if len(compact.get("ld", ())) > LARGE_LD else count_cores()
+    # Compiling and running both release the GIL. Lists tend to end with their slowest method.
     with one_blas_thread("ld" in compact and workers > 1), ThreadPoolExecutor(workers) as pool:
-        rows = list(pool.map(run, [method for _, method in chosen]))
+        rows = list(pool.map(run, [method for _, method in reversed(chosen)]))[::-1]
     table = pd.DataFrame(
         [{"method": name} | row for (name, _), row in zip(chosen, rows, strict=True)]
     )
@@ -89,6 +88,14 @@ def fit(
         _report_conditioning(table, [method for _, method in chosen], compact)
         _report_signs(data, frame_or_data)
     return table
+
+
+def _defaults(ld: Any) -> tuple[str, ...]:
+    """In strong LD most SNPs add no signal of their own, which biases IVW and Egger towards 0."""
+    if ld is None:
+        return DEFAULT_METHODS
+    is_clumped = np.count_nonzero(np.abs(ld) > _CLUMPED_R2**0.5) <= np.count_nonzero(np.diag(ld))
+    return DEFAULT_LD_METHODS if is_clumped else DEFAULT_UNCLUMPED_METHODS
 
 
 def labelled(
@@ -124,8 +131,7 @@ def failure_in_words(error: Exception) -> str:
 
 def concluded(method: Estimator, data: SummaryData, seed: Any) -> Any:
     """The method's fit, with the seed if it takes one. A user's NaN is no success."""
-    fit = method(data, **({"key": as_key(seed)} if takes_key(method) else {}))
-    return conclude(fit, data.n_snps, jnp.array(Status.OK.value))
+    return checked_fit(method, data, {"key": as_key(seed)} if takes_key(method) else {})
 
 
 def _summarise(method: Estimator, data: SummaryData, seed: Any) -> tuple[Any, Any, Any]:
@@ -164,7 +170,7 @@ def in_standard_size(data: SummaryData) -> dict[str, Any]:
     if not keep.all():
         host = jax.tree.map(lambda x: x[np.ix_(*[keep] * x.ndim)] if x.ndim else x, host)
     rows = host.shape[0]
-    is_large = host.ld is not None and rows > _LARGE_LD
+    is_large = host.ld is not None and rows > LARGE_LD
     return pad(host, rows if is_large else standard_size(max(rows, 64)))
 
 

@@ -1,6 +1,6 @@
 """The estimators that can be asked for by name."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from mrjax.core.checks import InputError
@@ -75,7 +75,8 @@ LD_METHODS: dict[str, Estimator] = {name: METHODS[name] for name in ("ivw", "egg
     "polygenic_score": polygenic_score,
 }
 
-DEFAULT_LD_METHODS = ("ivw", "egger", "stepwise_ivw", "pc_ivw", "pc_gmm")
+DEFAULT_UNCLUMPED_METHODS = ("stepwise_ivw", "pc_ivw", "pc_gmm")
+DEFAULT_LD_METHODS = ("ivw", "egger", *DEFAULT_UNCLUMPED_METHODS)
 
 
 def credible_note(labels: Iterable[object]) -> str:
@@ -88,6 +89,14 @@ def credible_note(labels: Iterable[object]) -> str:
         f"For {', '.join(bayesian)}: the posterior mean and SD, a credible interval, and as p "
         "twice the smaller posterior tail at 0."
     )
+
+
+def as_estimator(
+    method: str | Estimator, known: Mapping[str, Estimator] | None = None
+) -> Estimator:
+    """The function itself, or the one of that name among `known`, by default all of them."""
+    known = METHODS | LD_METHODS if known is None else known
+    return method if callable(method) else known[registry_name(method, known)]
 
 
 def registry_name(name: str, known: Collection[str] = METHODS, kind: str = "method") -> str:

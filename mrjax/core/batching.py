@@ -18,6 +18,7 @@ from mrjax.core.genome_wide import MIN_SNPS
 from mrjax.core.ld import unlabelled
 from mrjax.core.multi import MultiData
 from mrjax.core.options import Static, split_options, unwrap
+from mrjax.core.sample import Sample
 
 Result = TypeVar("Result")
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
@@ -26,6 +27,7 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 _CPU_CHUNK_SNPS = 2**13
 _ACCELERATOR_CHUNK_SNPS = 2**18
 _MAX_CHUNKS_PER_TASK = 64
+_ALIGNED_ROWS = 8  # JAX copies a slice unless it starts at a multiple of 64 bytes
 
 
 def on_cpu() -> bool:
@@ -52,7 +54,7 @@ def _blas() -> Any:
 
 def batch(
     estimator: Callable[..., Result],
-    data: SummaryData | MultiData,
+    data: SummaryData | MultiData | Sample,
     *,
     keys: Array | None = None,
     chunk_size: int | None = None,
@@ -62,9 +64,11 @@ def batch(
 
     This is `jax.vmap` in chunks of `chunk_size` data sets, so that working memory does not grow
     with the batch, spread over every core or device. Each member gets the result of a single
-    call. Random methods share one key unless `keys` holds one for each member.
+    call. Random methods share one key unless `keys` holds one for each member. An option that is
+    itself a batch like `data`, such as `outcome_sample`, is mapped over with it.
     """
-    if not isinstance(data, SummaryData | MultiData) or len(data.shape) < 2:
+    axes = 2 if isinstance(data, Sample) else 1
+    if not isinstance(data, SummaryData | MultiData | Sample) or len(data.shape) <= axes:
         raise InputError("batch needs stacked data sets: join them with mrjax.stack([...]).")
     count = data.shape[0]
     unlabelled(unwrap(estimator, options)[1].get("ld"))
@@ -75,7 +79,10 @@ def batch(
         chunk_size = chunk_for(int(np.prod(data.shape[1:])))
     elif chunk_size < 1:
         raise InputError(f"chunk_size must be at least 1; got {chunk_size}.")
-    return spread(estimator, data, {} if keys is None else {"key": keys}, options, chunk_size)
+    alike = [name for name, value in options.items() if type(value) is type(data)]
+    own = {name: options.pop(name) for name in alike if options[name].shape[:-axes][:1] == (count,)}
+    own |= {} if keys is None else {"key": keys}
+    return spread(estimator, data, own, options, chunk_size)
 
 
 def chunk_for(snps: int) -> int:
@@ -85,7 +92,7 @@ def chunk_for(snps: int) -> int:
 
 def spread(
     estimator: Callable[..., Result],
-    data: SummaryData | MultiData | Array,
+    data: SummaryData | MultiData | Sample | Array,
     own_options: dict[str, Array],
     options: dict[str, Any],
     chunk_size: int,
@@ -104,23 +111,25 @@ def spread(
     devices = jax.local_devices()
     workers = count_cores() if on_cpu() else len(devices)
     tasks = workers * divide_up(count, workers * chunk_size * _MAX_CHUNKS_PER_TASK)
-    length = divide_up(count, tasks)
-    chunk_size = divide_up(length, divide_up(length, chunk_size))
-    length = min(count, chunk_size * divide_up(length, chunk_size))
+    stride = divide_up(count, tasks)
+    if stride > 8 * _ALIGNED_ROWS:
+        stride = _ALIGNED_ROWS * divide_up(stride, _ALIGNED_ROWS)
+    chunk_size = divide_up(stride, divide_up(stride, chunk_size))
+    length = min(count, chunk_size * divide_up(stride, chunk_size))
     members = jax.tree.map(lambda leaf: leaf if _is_key(leaf) else np.asarray(leaf), members)
 
     def run(start: int) -> Any:
-        # The last task overlaps the one before it, so that all share one compiled program.
+        # Tasks overlap, so that all share one compiled program.
         first = min(start, count - length)
         part = jax.tree.map(lambda leaf: leaf[first : first + length], members)
-        placed = jax.device_put((part, traced), devices[start // length % len(devices)])
+        placed = jax.device_put((part, traced), devices[start // stride % len(devices)])
         result = _map_chunks(*placed, estimator, static, chunk_size)
-        return jax.tree.map(lambda leaf: np.asarray(leaf)[start - first :], result)
+        return jax.tree.map(lambda leaf: np.asarray(leaf)[start - first :][:stride], result)
 
     has_ld = options.get("ld") is not None or getattr(data, "ld", None) is not None
     is_genome = isinstance(data, SummaryData) and data.shape[-1] >= MIN_SNPS  # CAUSE's mixture
     with one_blas_thread(has_ld or is_genome), ThreadPoolExecutor(workers) as pool:
-        parts = list(pool.map(run, range(0, count, length)))
+        parts = list(pool.map(run, range(0, count, stride)))
     return cast(Result, jax.device_put(jax.tree.map(lambda *rows: np.concatenate(rows), *parts)))
 
 

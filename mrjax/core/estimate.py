@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
+from mrjax.core.cache import quick_jit
 from mrjax.core.checks import InputError
 from mrjax.core.data import is_traced
 from mrjax.core.display import Tabular, frame_of
@@ -58,7 +59,7 @@ def first_failure(*statuses: Array | int) -> Array:
 
 
 def in_words(statuses: Any) -> Any:
-    """An array of each status's words."""
+    """The words of one status, or an array of them for a batch."""
     words = np.empty(max(Status) + 1, object)
     words[list(_WORDS)] = list(_WORDS.values())
     return words[np.asarray(statuses)]
@@ -130,7 +131,7 @@ class Estimate(Tabular, Generic[Details]):
         return self.profile.intervals(float(critical_value(level)) ** 2)
 
     def numbers(self, level: float = 0.95) -> tuple[Array, ...]:
-        """The values of the columns `NUMBERS`."""
+        """beta, se, the two confidence limits, the p-value and its −log10."""
         return self.beta, self.se, *self.ci(level), self.p_value, self.neg_log10_p
 
     def to_frame(self, level: float = 0.95) -> pd.DataFrame:
@@ -155,7 +156,7 @@ class Estimate(Tabular, Generic[Details]):
             failed = np.count_nonzero(self.status)
             return f"Estimate(shape={self.beta.shape}, beta={beta}, se={se}, failed={failed})"
         if self.status != Status.OK:
-            return f"Estimate(n_snps={self.n_snps}, failed: {Status(int(self.status)).words})"
+            return f"Estimate(n_snps={self.n_snps}, failed: {in_words(self.status)})"
         (low, high), kind = self.ci(), "credible interval" if self._is_credible else "CI"
         return (
             f"Estimate(beta={self.beta:.4g}, se={self.se:.4g}, 95% {kind} {low:.4g} to {high:.4g}, "
@@ -172,13 +173,13 @@ def format_p_value(neg_log10_p: float) -> str:
     return f"{digits}e{int(exponent) - shift}"
 
 
-@jax.jit
+@quick_jit
 def _test(beta: Array, se: Array, df: Array | None, profile: Profile | None) -> tuple[Array, Array]:
     log_p = log_p_value(beta / se if profile is None else jnp.sqrt(profile.at_zero), df)
     return jnp.exp(log_p), jnp.abs(log_p) / math.log(10)
 
 
-@jax.jit
+@quick_jit
 def _interval(
     beta: Array, se: Array, df: Array | None, profile: Profile | None, level: Any
 ) -> tuple[Array, Array]:

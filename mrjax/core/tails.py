@@ -44,6 +44,17 @@ def critical_value(level: Array | float, df: Array | None = None) -> Array:
     return jnp.where(jnp.isinf(df), normal, jnp.vectorize(one)(_finite(df)))
 
 
+def normal_score(log_p: Array) -> Array:
+    """The z with this two-sided log p-value, by Newton's method with a slope right to 6%."""
+
+    def closer(_: int, z: Array) -> Array:
+        excess: Array = log_p_value(z) - log_p
+        return z + 2 * excess / (z + jnp.sqrt(z**2 + 8 / math.pi))
+
+    start = jax.lax.stop_gradient(jnp.sqrt(-2 * log_p))
+    return jnp.asarray(jax.lax.fori_loop(0, 14, closer, start))
+
+
 def _once_for_each_value(function: Callable[[Array], Array], counts: Array) -> Array:
     """`function` of each count. A large batch has few distinct ones, which are taken in turn."""
     beyond = np.iinfo(counts.dtype).max
@@ -81,5 +92,7 @@ def _log_t_tail(t: Array, df: Array) -> Array:
     w = np.exp(u - np.exp(-u))
     weight = step * (1 + np.exp(-u)) * w * np.exp(-w)
     integral = (weight * jax.lax.rsqrt(ratio[..., None] - jnp.expm1(-w / half[..., None]))).sum(-1)
+    # A choice ends XLA's fusion here; joined to the logarithms, the sum takes four times as long.
+    integral = jnp.where(integral > 0, integral, jnp.nan)
     log_a_beta = special.gammaln(half + 1) - special.gammaln(half + 0.5) + math.lgamma(0.5)
     return _at_most_zero(jnp.log(integral) + (0.5 - half) * jnp.log1p(ratio) - log_a_beta)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import mrjax as mr
-from tests.helpers import arrays, simulate
+from tests.helpers import arrays, member, simulate
 
 SNPS = 16
 
@@ -50,3 +50,24 @@ def test_the_scale_is_the_global_minimum_and_an_exact_majority_wins(method, colu
     valid = np.c_[abs(bx) / sy, 1 / sy][5:, :columns]
     assert_allclose([fits.beta[0], fits.se[0]], [-2, np.linalg.inv(valid.T @ valid)[0, 0] ** 0.5])
     assert_allclose(fits.details.weights[0], np.arange(SNPS) >= 5, atol=1e-3)
+
+
+def test_starts_that_are_taken_in_blocks_reach_the_least_scale():
+    data = simulate(3, SNPS, invalid=0.45, z=(2, 30))
+    bx, _, by, sy = arrays(data)
+
+    fit = mr.robust_ivw(member(mr.stack([data], size=3000), 0))
+
+    expected = least_scale((abs(bx) / sy)[:, None], np.sign(bx) * by / sy)
+    assert_allclose(fit.details.residual_se, expected, rtol=1e-5)
+
+
+def test_the_floor_is_the_error_of_least_squares_with_the_final_weights():
+    data = simulate(0, SNPS)
+    bx, _, by, sy = arrays(data)
+    # Strong SNPs that happen to lie on the line leave the sandwich almost nothing.
+    strong = abs(bx / sy) > np.quantile(abs(bx / sy), 0.6)
+    fit = mr.robust_ivw(data.replace(beta_outcome=np.where(strong, 0.3 * bx, by)))
+    information = fit.details.weights @ (bx / sy) ** 2
+
+    assert_allclose(fit.se, max(fit.details.residual_se, 1) / information**0.5)

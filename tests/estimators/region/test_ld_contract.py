@@ -137,6 +137,14 @@ def test_fit_aligns_a_labelled_matrix_and_gives_a_row_to_a_method_that_refuses()
     assert "assumes independent SNPs" in results["status"][1]
 
 
+def test_by_default_unclumped_snps_get_only_the_methods_that_suit_them(monkeypatch):
+    monkeypatch.setattr("mrjax.analysis.fit._program", None)  # no fit is needed
+    clumped, dense = (list(mr.fit(TABLE, ld=ld)["method"]) for ld in (np.eye(20), LD))
+
+    assert dense == ["stepwise_ivw", "pc_ivw", "pc_gmm"]
+    assert clumped == ["ivw", "egger", *dense]
+
+
 def test_labels_on_one_axis_serve_for_both():
     shuffled = LD.iloc[::-1, ::-1]
     for ld in (shuffled.reset_index(drop=True), shuffled.set_axis(range(20), axis=1)):
@@ -160,10 +168,11 @@ def test_a_simulation_study_gives_the_methods_the_ld_of_the_selected_snps():
     grid = {"snps": 1010, "heritability": 0.2, "p_threshold": 1e-20, "select_on": "third_sample"}
     row = mr.simulation_study("known_ld", "polygenic_score", grid, 1, summarise=False).iloc[0]
     data = mr.simulate.DESIGNS["known_ld"](jax.random.fold_in(jax.random.key(0), 0), **grid).data
-    (bx, _, _, sy), kept = arrays(data), np.ix_(*[np.asarray(data.mask)] * 2)
+    (bx, sx, _, sy), kept = arrays(data), np.ix_(*[np.asarray(data.mask)] * 2)
     u = np.sign(bx) / sy
+    variance = sum(v @ np.asarray(data.ld)[kept] @ v for v in (u, row["beta"] * u * sx / sy))
 
-    assert_allclose(row["se"], (u @ np.asarray(data.ld)[kept] @ u) ** 0.5 / (u @ (bx / sy)))
+    assert_allclose(row["se"], variance**0.5 / (u @ (bx / sy)))
 
 
 def test_fit_warns_of_a_nearly_singular_matrix():

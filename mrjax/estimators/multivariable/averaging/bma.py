@@ -91,7 +91,7 @@ class ModelAverage(Tabular):
         if is_traced(self) or np.ndim(self.status):
             return f"ModelAverage(inclusion={self.inclusion!r})"
         if self.status != Status.OK:
-            return f"ModelAverage(failed: {Status(int(self.status)).words})"
+            return f"ModelAverage(failed: {in_words(self.status)})"
         show: Any = partial(np.array2string, precision=3, suppress_small=True, threshold=60)
         how = "exact" if self.is_exact else f"searches agree to {self.disagreement:.2g}"
         how += "" if self.converged else ", not converged: raise steps"
@@ -146,7 +146,7 @@ def mv_bma(
     Assumes what `mv_ivw` does, but exposures may be collinear and outnumber the SNPs.
     """
     x, y = data.weighted
-    scale = _prior_scales(x, prior_sd, standardise)
+    scale = prior_scales(x, prior_sd, standardise)
     evidence = Evidence.of(x * scale[:, None], y, prior_probability, data.n_snps, max_size)
     top = min(top, count_models(data.n_exposures, max_size))
     found = _posterior(evidence, max_size, top, strategy, steps, as_key(key))
@@ -198,12 +198,13 @@ def _with_prior(prior: Any, *, x: Array, y: Array, mask: Array, **options: Any) 
     return mv_bma(data, prior_probability=prior[0], prior_sd=prior[1], **options)
 
 
-def _prior_scales(x: Array, prior_sd: Array | float, standardise: bool) -> Array:
-    """The prior SD of each exposure's effect; standardised columns keep their mean square."""
+def prior_scales(x: Array, prior_sd: Array | float, standardise: bool) -> Array:
+    """The prior SD of each exposure's effect; standardised columns have the median length."""
     if not standardise:
         return jnp.full(len(x), prior_sd)
     squares = (x**2).sum(axis=1)
-    return prior_sd * jnp.sqrt(squares.mean() / jnp.where(squares > 0, squares, squares.mean()))
+    usual = jnp.nanmedian(jnp.where(squares > 0, squares, jnp.nan))
+    return prior_sd * jnp.sqrt(usual / jnp.where(squares > 0, squares, usual))
 
 
 def _posterior(
