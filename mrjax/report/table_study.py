@@ -1,7 +1,6 @@
 """A study that starts from a harmonised table, so that the table can have a report."""
 
 import os
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from mrjax.analysis import record
 from mrjax.analysis.checkup import checkup
 from mrjax.analysis.fit import Choices, fit
 from mrjax.analysis.study import Study
-from mrjax.core.checks import SAMPLE_SIZES, ExclusionWarning, InputError
+from mrjax.core.checks import SAMPLE_SIZES, InputError
 from mrjax.core.data import SummaryData
 from mrjax.core.frames import as_text, snp_names
 from mrjax.gwas.fates import warn_of
@@ -36,11 +35,11 @@ def table_study(
     """
     if not isinstance(source, pd.DataFrame | str | os.PathLike):
         raise InputError("table_study takes a DataFrame, such as data.to_frame(), or a path.")
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ExclusionWarning)
+    notes: list[str] = []
+    with record.noting(notes):
         table = source if isinstance(source, pd.DataFrame) else read_harmonised(source)
         results, data = fit(table, methods, seed, n=n), SummaryData.from_frame(table, n=n)
-    notes = list(dict.fromkeys(str(warning.message) for warning in caught))
+    notes = list(dict.fromkeys(notes))
     warn_of(notes)
 
     measured = data if n is None else data.replace(**dict.fromkeys(SAMPLE_SIZES))

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import mrjax as mr
+from mrjax.cli import shared
 from tests.helpers import DATA
 
 HARD = DATA / "hard_cases"
@@ -42,6 +43,17 @@ def test_csv_is_the_python_table_on_fresh_cached_and_damaged_caches(run, cache):
         )
         pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(done.stdout)), expected, rtol=1e-9)
         assert any(cache.glob("mrjax/traces/egger-*"))
+
+
+def test_only_a_first_run_at_a_terminal_is_told_of_compiling(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(mr, "enable_cache", lambda: tmp_path)
+    shared.enable_cache()
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    shared.enable_cache()
+    (tmp_path / "jit_row-0f-cache").touch()
+    shared.enable_cache()
+
+    assert capsys.readouterr().err.count("compiles") == 1
 
 
 def test_warnings_go_to_stderr_and_json_stays_valid(run):
