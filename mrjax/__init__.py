@@ -29,6 +29,7 @@ from mrjax.analysis.sensitivity.removals import fewest_removals
 from mrjax.analysis.simulation import simulation_study
 from mrjax.analysis.strata import strength_strata
 from mrjax.analysis.study import Study, bidirectional_study, study
+from mrjax.analysis.table_study import table_study
 from mrjax.analysis.wrappers import leave_one_out, with_bootstrap, with_jackknife, with_perturbation
 from mrjax.core.batching import batch
 from mrjax.core.cache import enable_cache
@@ -109,7 +110,6 @@ from mrjax.report.cause_saving import save_cause_study
 from mrjax.report.lhc_saving import save_lhc_study
 from mrjax.report.mv_saving import save_mv_study
 from mrjax.report.saving import save_study
-from mrjax.report.table_study import table_study
 
 __all__ = [
     "LD_METHODS",

@@ -1,6 +1,7 @@
 """The estimators that can be asked for by name."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from mrjax.core.checks import InputError
@@ -103,5 +104,6 @@ def registry_name(name: str, known: Collection[str] = METHODS, kind: str = "meth
     """The registry's spelling of `name`, in which case and hyphens do not count."""
     plain = str(name).strip().lower().replace("-", "_")
     if plain not in known:
-        raise InputError(f"There is no {kind} {name!r}; choose from {', '.join(known)}.")
+        near = "".join(f" Did you mean {one}?" for one in get_close_matches(plain, known, 1))
+        raise InputError(f"There is no {kind} {name!r}; choose from {', '.join(known)}.{near}")
     return plain

@@ -275,6 +275,10 @@ def _complete(
         for way, table in instruments.items()
     }
     files = record.input_files(chosen)
+    if any(
+        len(t) > 1 and t["beta.exposure"].equals(t["beta.outcome"]) for t in instruments.values()
+    ):
+        chosen.notes.append("The two traits have identical effects: is this the same GWAS twice?")
     warn_of(chosen.notes, depth=2)
     account = {
         "format_version": record.FORMAT_VERSION,

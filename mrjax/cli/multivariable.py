@@ -1,10 +1,8 @@
 """`mrjax multivariable`."""
 
-import csv
 from pathlib import Path
 from typing import Annotated, Any
 
-import pandas as pd
 import typer
 
 import mrjax as mr
@@ -12,6 +10,7 @@ from mrjax.analysis.mv_fit import FEW_EXPOSURES
 from mrjax.analysis.mv_study import STUDY_METHODS
 from mrjax.cli import files, shared
 from mrjax.cli.printing import Format
+from mrjax.gwas.correlations import read_correlations
 from mrjax.gwas.instruments import Rules
 from mrjax.report.mv_saving import MV_OUTPUTS
 from mrjax.report.saving import check_folder
@@ -99,7 +98,7 @@ def multivariable(
         seed,
         exposures=chosen,
         ld=ld,
-        overlap=overlap and _read_overlap(overlap),
+        overlap=overlap and read_correlations(overlap),
         n=n,
         outcome_name=outcome_name,
         prior_probability=prior_probability,
@@ -123,15 +122,6 @@ def multivariable(
         shared.tell(_best_models(study.ranking))
     if out is not None:
         shared.tell(f"Report: {mr.save_mv_study(study, out)}")
-
-
-def _read_overlap(path: Path) -> pd.DataFrame:
-    try:
-        table = pd.read_csv(path, sep=None, engine="python", nrows=2000, encoding="utf-8-sig")
-    except (OSError, ValueError, csv.Error) as error:
-        raise mr.InputError(f"{path}: cannot read the correlations: {error}") from None
-    has_names = table.shape[1] > len(table) and table.iloc[:, 0].dtype.kind not in "fi"
-    return table.set_index(table.columns[0]) if has_names else table
 
 
 def _best_models(ranking: mr.Ranking) -> str:

@@ -55,9 +55,11 @@ def find_columns(
     missing = [NAMES[field][0] for field in EFFECTS if not matches[field]]
     if missing:
         shown = ", ".join(repr(str(name)[:40]) for name in (list(written) or header)[:30]) or "none"
+        several = sum(plain(name).startswith("betaexposure") for name in header) > 1
+        hint = " For several exposures, use mrjax multivariable or mrjax.mv_fit." * several
         raise InputError(
             f"The table has no column {' or '.join(map(repr, missing))}. Its columns are: {shown}. "
             "A harmonised table needs beta.exposure, se.exposure, beta.outcome and se.outcome; "
-            "rename the columns that hold them."
+            f"rename the columns that hold them.{hint}"
         )
     return {field: places for field, places in matches.items() if places}

@@ -41,8 +41,8 @@ def templates() -> jinja2.Environment:
     return environment
 
 
-def render_report(study: Study, sensitivity: dict[str, Overview | None]) -> str:
-    directions = {way: _direction(study, way, sensitivity[way]) for way in study.instruments}
+def render_report(study: Study) -> str:
+    directions = {way: _direction(study, way, study.sensitivity[way]) for way in study.instruments}
     names = [study.record["traits"][role]["name"] for role in _ROLES["forward"]]
     if len(directions) == 1:
         overview = figures.methods(study.results, directions["forward"]["odds_ratio"])

@@ -27,12 +27,11 @@ def save_study(study: Study, folder: str | os.PathLike[str]) -> Path:
     """
     from mrjax.report.page import render_report  # keeps jinja2 out of `import mrjax`
 
-    found = study.sensitivity
     record = study.record | {
         "results": study.results.to_dict("records"),
-        "sensitivity": {way: one and one.record() for way, one in found.items()},
+        "sensitivity": {way: one and one.record() for way, one in study.sensitivity.items()},
     }
-    contents = (study.results, study.variants, render_report(study, found), record)
+    contents = (study.results, study.variants, render_report(study), record)
     return write_outputs(dict(zip(OUTPUTS, contents, strict=True)), folder, study.files)
 
 

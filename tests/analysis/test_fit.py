@@ -62,6 +62,15 @@ def test_snps_without_a_ratio_are_named():
     ("arguments", "message"),
     [
         ((LIPIDS, ["ivw", "magic"]), "no method 'magic'; choose from ivw"),
+        ((LIPIDS, "mr_egger"), "Did you mean egger"),
+        (
+            (
+                LIPIDS.rename(columns={"beta.exposure": "beta.exposure.a"}).assign(
+                    beta_exposure_b=1
+                ),
+            ),
+            "mv_fit",
+        ),
         ((LIPIDS, []), "No method"),
         ((LIPIDS, None, -1), "seed"),
         (("table.csv",), "read_harmonised"),

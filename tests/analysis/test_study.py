@@ -100,3 +100,8 @@ def test_a_trait_keeps_the_dots_of_its_name():
     names = ["a/XL.HDL.C.gz", "ldl.v2.TXT", "t2d.RData", "chd.tsv.bgz"]
 
     assert list(map(file_stem, names)) == ["XL.HDL.C", "ldl.v2", "t2d", "chd"]
+
+
+def test_the_same_gwas_on_both_sides_is_noted():
+    with pytest.warns(mr.DataWarning, match="same GWAS twice"):
+        mr.study(EXPOSURE, EXPOSURE, "ivw", ld=PANEL)

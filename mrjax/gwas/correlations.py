@@ -1,0 +1,45 @@
+"""Reading a small matrix of correlations between traits."""
+
+import csv
+import os
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from mrjax.core.checks import InputError
+from mrjax.gwas.harmonised import SEPARATORS, split_cells
+
+_MAX_CHARACTERS = 50_000_000
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+
+
+def read_correlations(path: str | os.PathLike[str]) -> pd.DataFrame:
+    """A square table under a header of names, with or without a first column of names."""
+    try:
+        with Path(path).expanduser().open(encoding="utf-8-sig") as file:
+            lines = file.read(_MAX_CHARACTERS).splitlines()
+        for separator in SEPARATORS:
+            rows = ([cell for cell in cells if cell] for _, cells in split_cells(lines, separator))
+            if (table := _square([row for row in rows if row])) is not None:
+                return table
+        reason = "give a header of names, then a full row of numbers for each name, and no more"
+    except (OSError, UnicodeDecodeError, csv.Error) as error:
+        reason = str(error)
+    raise InputError(f"{path}: cannot read the correlations: {reason}.")
+
+
+def _square(rows: list[list[str]]) -> pd.DataFrame | None:
+    """The header is the last row that does not end in a number; titles may stand above it."""
+    at = max((at for at, row in enumerate(rows) if not _NUMBER.fullmatch(row[-1])), default=None)
+    if at is None or (size := len(body := rows[at + 1 :])) < 2:
+        return None
+    cells = [row[-size:] for row in body]
+    widths = {len(row) for row in body}
+    if widths not in ({size}, {size + 1}) or len(rows[at]) not in {size, *widths}:
+        return None
+    if not all(_NUMBER.fullmatch(cell) for row in cells for cell in row):
+        return None
+    has_names = not all(_NUMBER.fullmatch(row[0]) for row in body)
+    values = [[float(cell.replace(",", ".")) for cell in row] for row in cells]
+    return pd.DataFrame(values, [row[0] for row in body] if has_names else None, rows[at][-size:])
