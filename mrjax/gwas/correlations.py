@@ -40,6 +40,10 @@ def _square(rows: list[list[str]]) -> pd.DataFrame | None:
         return None
     if not all(_NUMBER.fullmatch(cell) for row in cells for cell in row):
         return None
-    has_names = not all(_NUMBER.fullmatch(row[0]) for row in body)
+    firsts = [row[0] for row in body]
+    has_names = not all(map(_NUMBER.fullmatch, firsts))
+    is_counted = any(firsts == list(map(str, range(start, start + size))) for start in (0, 1))
+    if widths == {size + 1} and not (has_names or is_counted):  # a row is missing
+        return None
     values = [[float(cell.replace(",", ".")) for cell in row] for row in cells]
-    return pd.DataFrame(values, [row[0] for row in body] if has_names else None, rows[at][-size:])
+    return pd.DataFrame(values, firsts if has_names else None, rows[at][-size:])
