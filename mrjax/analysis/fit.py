@@ -131,7 +131,8 @@ def failure_in_words(error: Exception) -> str:
 
 def concluded(method: Estimator, data: SummaryData, seed: Any) -> Any:
     """The method's fit, with the seed if it takes one. A user's NaN is no success."""
-    return checked_fit(method, data, {"key": as_key(seed)} if takes_key(method) else {})
+    options = {"key": as_key(seed)} if takes_key(method) else {}
+    return checked_fit(method, data, options, keep_subclass=True)
 
 
 def _summarise(method: Estimator, data: SummaryData, seed: Any) -> tuple[Any, Any, Any]:

@@ -15,6 +15,9 @@ from jax.extend.core import get_opaque_trace_state
 
 _traces: Path | None = None
 
+with jax.core.eval_context():
+    _UNTRACED = get_opaque_trace_state()
+
 
 def quick_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`jax.jit`, with XLA's older CPU emitters while it has them: they compile a third faster."""
@@ -25,9 +28,12 @@ def quick_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any
     outermost = jax.jit(
         function, compiler_options={"xla_cpu_use_fusion_emitters": False}, **options
     )
-    with jax.core.eval_context():
-        untraced = get_opaque_trace_state()
-    return lambda *given: (outermost if get_opaque_trace_state() == untraced else nested)(*given)
+    return lambda *given: (outermost if _is_untraced() else nested)(*given)
+
+
+def _is_untraced() -> bool:
+    """The state cannot be pickled, so it must stay out of estimators that go to a cluster."""
+    return bool(get_opaque_trace_state() == _UNTRACED)
 
 
 def enable_cache(directory: str | os.PathLike[str] | None = None) -> Path:

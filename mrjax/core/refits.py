@@ -54,15 +54,21 @@ def without_rows(
     return refit(estimator, data, options, _without, rows)
 
 
-def checked_fit(estimator: Callable[..., Any], data: Any, options: Options) -> Estimate[None]:
-    """Any function's fit inside a compiled program: no details, and a status if it is NaN."""
+def checked_fit(
+    estimator: Callable[..., Any], data: Any, options: Options, *, keep_subclass: bool = False
+) -> Estimate[None]:
+    """Any function's fit inside a compiled program: no details, and a status if it is NaN.
+
+    With `keep_subclass`, a subclass of Estimate stays whole, as it may have its own interval.
+    """
     name = getattr(unwrap(estimator, {})[0], "__name__", "the estimator")
     with tracing(name):
         fit = estimator(data, **options)
     if not isinstance(fit, Estimate):
         raise InputError(f"{name} must return an mrjax.Estimate.")
-    slim = Estimate(fit.beta, fit.se, fit.n_snps, None, fit.status, fit.df, fit.profile)
-    concluded: Estimate[None] = conclude(slim, data.n_snps, jnp.array(Status.OK.value))
+    if type(fit) is Estimate or not keep_subclass:
+        fit = Estimate(fit.beta, fit.se, fit.n_snps, None, fit.status, fit.df, fit.profile)
+    concluded: Estimate[None] = conclude(fit, data.n_snps, jnp.array(Status.OK.value))
     return concluded
 
 

@@ -89,6 +89,8 @@ def radial_egger(
 ) -> Estimate[RadialDetails]:
     """Least squares of r√W on √W with an intercept (Bowden et al. 2018); W is as in `radial_ivw`.
 
+        r√W = α + θ √W + error,   r = by/bx
+
     Assumes InSIDE for the effects divided by sy, and that sx is negligible beside the spread of
     |bx|.
     """

@@ -91,6 +91,9 @@ def _strongest(
 ) -> tuple[pd.DataFrame, list[tuple[str, str]], int]:
     """The rows of the pairs that are shown, those pairs' traits, and the number of all pairs."""
     results = results if "q_value" in results else with_q_values(results)
+    is_on_itself = results["q_value"].isna() & results["p_value"].notna()
+    if is_on_itself.any() and not is_on_itself.all():
+        results = results[~is_on_itself]
     is_reverse = np.zeros(len(results), bool)
     if "direction" in results:
         is_reverse = (results["direction"] == "reverse").to_numpy()

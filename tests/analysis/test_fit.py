@@ -1,5 +1,6 @@
 from functools import partial
 
+import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -84,3 +85,14 @@ def test_misuse_is_refused(arguments, message):
 
 def test_every_registry_name_is_the_public_name():
     assert all(getattr(mr, name) is method for name, method in mr.METHODS.items())
+
+
+def test_a_subclass_of_estimate_keeps_its_own_interval():
+    @jax.tree_util.register_dataclass
+    class Bounded(mr.Estimate):
+        def ci(self, level=0.95):
+            return self.details
+
+    results = mr.fit(LIPIDS, lambda data: Bounded(1.0, 0.1, data.n_snps, (-7.0, 7.0)))
+
+    assert results.loc[0, ["ci_low", "ci_high", "status"]].tolist() == [-7, 7, "ok"]

@@ -66,3 +66,9 @@ def test_every_pair_is_there_once_after_a_worker_is_killed(client, tmp_path):
     assert (tmp_path / "killed").exists()
     assert_same(results, expected)
     assert_same(pd.read_parquet(tmp_path / "out" / "results"), expected.drop(columns="q_value"))
+
+
+def test_an_estimator_made_at_run_time_reaches_a_worker(client):
+    wrapped = mr.with_jackknife(mr.ivw)
+
+    assert client.submit(getattr, wrapped, "__name__").result() == wrapped.__name__

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -57,6 +58,9 @@ def test_a_trait_on_itself_is_no_test():
 
     assert_allclose(rows_of(results, "x1", "x1")[["beta", "q_value"]], [[1, np.nan]] * 2)
     assert_allclose(results["q_value"].dropna(), mr.scan(namesakes, methods=QUICK)["q_value"])
+    ax = mr.plots.scan_overview(results, ax=Figure().subplots())
+    shown = {label.get_text() for label in ax.get_yticklabels()}
+    assert shown & {"x0 → x0", "x1 → x1"} == {"x0 → x0"}
 
 
 def test_critical_values_of_a_large_batch_are_those_of_t():
@@ -212,8 +216,6 @@ def test_misuse_is_refused(call, message):
 
 
 def test_the_overview_marks_each_estimate_in_its_row_and_column():
-    from matplotlib.figure import Figure
-
     results = mr.scan(X, Y, QUICK)
     ax = mr.plots.scan_overview(results.drop(columns="q_value"), most=5, ax=Figure().subplots())
     pairs = [label.get_text().split(" → ") for label in ax.get_yticklabels()]

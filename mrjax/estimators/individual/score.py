@@ -29,7 +29,7 @@ def score_iv(
     folds: Folds = 10,
     robust: bool = False,
 ) -> Estimate[IVDetails]:
-    """θ = cov(S, y)/cov(S, x) for the score S = Σ weight · genotype.
+    """θ = cov(S, y)/cov(S, x) for the score S = Σ weight · genotype (Burgess et al. 2016).
 
     This is `tsls` on the score, or `two_sample_tsls` if the outcome has a sample of its own. The
     `weights` must come from other people: fitted here, they would bring the weak-instrument bias
