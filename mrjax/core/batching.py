@@ -71,7 +71,8 @@ def batch(
     if not isinstance(data, SummaryData | MultiData | Sample) or len(data.shape) <= axes:
         raise InputError("batch needs stacked data sets: join them with mrjax.stack([...]).")
     count = data.shape[0]
-    unlabelled(unwrap(estimator, options)[1].get("ld"))
+    estimator, options = unwrap(estimator, options)
+    unlabelled(options.get("ld"))
     keys = None if keys is None else jnp.asarray(keys)
     if keys is not None and keys.shape[:1] != (count,):
         raise InputError(f"keys needs one key for each of the {count} data sets.")

@@ -90,7 +90,7 @@ def published(
         data, options = receive(*arguments, **keywords)
         if len(data.shape) == rank:
             return compiled(data, *split_options(options))
-        return batch(public, data, **options)
+        return batch(functools.partial(public, **options), data)
 
     return cast(Method, public)
 

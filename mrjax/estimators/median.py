@@ -16,7 +16,7 @@ from mrjax.estimators.wald import Weights, penalty, ratio_weights
 
 @estimator(min_snps=3, needs_ratios=True)
 def simple_median(data: SummaryData, *, draws: Draws = 1000, key: Key = None) -> Estimate[None]:
-    """The median of the ratios by/bx (Bowden et al. 2016), bootstrapped as in `weighted_median`.
+    """θ = median(by/bx), with the bootstrap of `weighted_median` (Bowden et al. 2016).
 
     Assumes that more than half of the SNPs are valid.
     """
@@ -51,8 +51,7 @@ def penalised_median(
 ) -> Estimate[None]:
     """The weighted median, refitted with outlying ratios discounted (Bowden et al. 2016).
 
-    Each weight is multiplied by min(1, 20 p), where p is the χ²(1) tail of w (r − θ)² at the
-    weighted median θ.
+        w* = w min(1, 20 p),   p = P(χ²(1) > w (r − θ)²),   θ the weighted median of the ratios r
 
     Assumes that valid SNPs hold more than half of the weight.
     """

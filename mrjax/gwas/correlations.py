@@ -18,7 +18,7 @@ def read_correlations(path: str | os.PathLike[str]) -> pd.DataFrame:
     """A square table under a header of names, with or without a first column of names."""
     try:
         with Path(path).expanduser().open(encoding="utf-8-sig") as file:
-            lines = file.read(_MAX_CHARACTERS).splitlines()
+            lines = file.read(_MAX_CHARACTERS).replace("−", "-").splitlines()
         for separator in SEPARATORS:
             rows = ([cell for cell in cells if cell] for _, cells in split_cells(lines, separator))
             if (table := _square([row for row in rows if row])) is not None:

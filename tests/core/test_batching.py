@@ -124,3 +124,11 @@ def test_fixed_data_can_be_fitted_inside_a_compiled_function():
     data = member(STACKED, 0)
 
     assert_allclose(jax.jit(lambda: mr.ivw(data).beta)(), mr.ivw(data).beta)
+
+
+def test_an_option_may_have_the_name_of_one_of_batchs_own():
+    @mr.estimator(min_snps=1)
+    def constant(data, *, chunk_size=1.0):
+        return mr.Estimate(chunk_size, chunk_size, data.n_snps, None)
+
+    assert_array_equal(constant(STACKED, chunk_size=0.5).beta, np.full(11, 0.5))

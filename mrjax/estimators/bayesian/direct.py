@@ -113,8 +113,9 @@ def horse(
 ) -> Estimate[ShrinkageDetails]:
     """MR-Horse (Grant and Burgess 2024): `horseshoe`, with correlated pleiotropy.
 
-    Each SNP's direct effect and exposure effect have a correlation of 2 Beta(10, 10) − 1. Assumes
-    that many direct effects are near 0.
+        by ~ N(θ γ + α, sy²),   bx ~ N(γ, sx²),   Corr(α, γ) = ρ ~ 2 Beta(10, 10) − 1 for each SNP
+
+    Assumes that many direct effects α are near 0.
     """
     family = _Family(partial(densities.horseshoe, correlated=True), ShrinkageDetails, 24, 768)
     return estimate(partial(_model, family), data, effect_sd, scale, 1)
