@@ -23,7 +23,7 @@ HEADER = ("Method", "SNPs", "Peer", "Function", "Batch", "float32", "Table", "Co
 HEADER += ("Ratio", "In a batch")
 PEER_LIMIT = 3  # seconds
 BATCH_SECONDS = 0.2  # roughly, on a CPU
-SLOW = 4  # seconds: a method that takes longer is timed only as a function
+SLOW = 4  # seconds: a method that takes longer is timed only as a function, and on no more SNPs
 
 _OF_PACKAGE = {
     "TwoSampleMR": "ivw egger rucker",
@@ -32,7 +32,7 @@ _OF_PACKAGE = {
     "ivw+ld egger+ld ld_likelihood pc_gmm "
     "mv_ivw mv_robust_ivw mv_egger mv_median mv_lasso mv_gmm mv_cml",
     "mr.raps": "profile_likelihood aps raps genome_wide_raps",
-    "RadialMR": "radial_ivw radial_egger",
+    "RadialMR": "radial_egger",  # its IVW always bootstraps the exact weights: see variants.py
     "simex": "simex_egger",
     "MRPRESSO": "presso mv_presso",
     "MRMix": "mrmix",
@@ -134,4 +134,8 @@ def rows(labels: Sequence[str]) -> Iterator[list[str]]:
 
 
 if __name__ == "__main__":
-    print(json.dumps([time_in_python(sys.argv[1], s) for s in METHODS[sys.argv[1]][1].sizes]))
+    results, is_slow = [], False
+    for snps in METHODS[sys.argv[1]][1].sizes:
+        results.append("not timed" if is_slow else time_in_python(sys.argv[1], snps))
+        is_slow |= len(results[-1]) == 1
+    print(json.dumps(results))

@@ -69,7 +69,8 @@ prepare <- function(table) {
     presso = ,
     mv_presso = bound(of("mr_presso"), "beta.outcome", effects, "se.outcome", errors, table, TRUE, TRUE, seed = 1),
     simex_egger = function() {
-      naive <- lm(y ~ x, data.frame(x = abs(bx), y = sign(bx) * by), weights = sy^-2, x = TRUE)
+      weight <<- sy^-2 # simex refits the model where it sees only global names
+      naive <- lm(y ~ x, data.frame(x = abs(bx), y = sign(bx) * by), weights = weight, x = TRUE)
       simex::simex(naive, "x", sx, B = 1000, asymptotic = FALSE)
     },
     rucker = bound(of("mr_rucker"), table),
