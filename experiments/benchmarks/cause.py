@@ -43,7 +43,7 @@ def rows() -> tuple[Row, ...]:
         Row(f"CAUSE's nuisance parameters, {SNPS:,} SNPs", "cause", 20, *step_one, theirs[0]),
         Row(f"CAUSE's posteriors, {instruments} SNPs", "cause", 20, *step_two, theirs[1]),
         Row(
-            f"Both, per data set of {SETS}",
+            f"CAUSE, both steps, per data set of {SETS}",
             "cause",
             20,
             first,

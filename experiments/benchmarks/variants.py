@@ -45,7 +45,7 @@ def row(name: str, *, batched: bool) -> Row:
     task = TASKS[name]
     data = simulate(task.snps, task.sets if batched else None)
     first, warm = measure.first_and_warm(lambda: task.method(data), budget=0.2)
-    work = f"{task.title}, {task.snps} SNPs" + batched * f", per data set of {task.sets:,}"
+    work = f"{task.title}, {task.snps:,} SNPs" + batched * f", per data set of {task.sets:,}"
     warm /= task.sets if batched else 1
     return Row(work, task.peer, task.targets[batched], first, warm, peer_time(name))
 
