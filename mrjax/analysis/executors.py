@@ -8,7 +8,6 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Annotated, Any, NamedTuple, TypeVar
 
-from mrjax.core.batching import divide_up
 from mrjax.core.checks import InputError, how_to_install
 from mrjax.core.options import Count
 
@@ -16,11 +15,6 @@ Result = TypeVar("Result")
 ChunkSize = Annotated[int | None, Count(1, 1_000_000)]
 
 _TASKS_PER_THREAD = 3  # under way at once, so that one slow task leaves no thread idle
-
-
-def even_share(total: int, most: int) -> int:
-    """The size of the fewest equal shares of `total` that are no larger than `most`."""
-    return divide_up(total, divide_up(total, most))
 
 
 class Executor(NamedTuple):

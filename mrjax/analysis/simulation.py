@@ -18,12 +18,12 @@ from jax import Array
 from mrjax.analysis import replicates as stored
 from mrjax.analysis.bidirectional import ALL_METHODS, as_bidirectional, bidirectional
 from mrjax.analysis.checkpoint import RESULTS, Checkpoint, resumed
-from mrjax.analysis.executors import ChunkSize, Executor, even_share, executor_for
+from mrjax.analysis.executors import ChunkSize, Executor, executor_for
 from mrjax.analysis.fit import Choices, Seed, labelled
 from mrjax.analysis.performance import Outcomes, performance
 from mrjax.analysis.registry import LD_METHODS, METHODS
 from mrjax.analysis.signatures import signature
-from mrjax.core.batching import batch, divide_up, on_cpu, spread
+from mrjax.core.batching import batch, divide_up, even_share, on_cpu, spread
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
 from mrjax.core.estimate import Estimate

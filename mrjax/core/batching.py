@@ -105,7 +105,7 @@ def spread(
     members = (data, own_options)
 
     if is_traced((members, traced)):
-        even = divide_up(count, divide_up(count, chunk_size))
+        even = even_share(count, chunk_size)
         chunked = _map_chunks(members, traced, estimator, static, even)
         return cast(Result, chunked)
 
@@ -115,7 +115,7 @@ def spread(
     stride = divide_up(count, tasks)
     if stride > 8 * _ALIGNED_ROWS:
         stride = _ALIGNED_ROWS * divide_up(stride, _ALIGNED_ROWS)
-    chunk_size = divide_up(stride, divide_up(stride, chunk_size))
+    chunk_size = even_share(stride, chunk_size)
     length = min(count, chunk_size * divide_up(stride, chunk_size))
     members = jax.tree.map(lambda leaf: leaf if _is_key(leaf) else np.asarray(leaf), members)
 
@@ -196,6 +196,11 @@ def _map_chunks(
 
 def divide_up(total: int, part: int) -> int:
     return -(-total // part)
+
+
+def even_share(total: int, most: int) -> int:
+    """The size of the fewest equal shares of `total` that are no larger than `most`."""
+    return divide_up(total, divide_up(total, most))
 
 
 def _is_key(leaf: Array) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mrjax.analysis.prior_curve import PriorCurve
 from mrjax.core.checks import InputError
-from mrjax.core.estimate import Estimate, Status
+from mrjax.core.estimate import Estimate, Status, in_words
 from mrjax.estimators.bayesian.posterior import Posterior
 from mrjax.report.drawing import ACCENT, GREY, INK, add_legend, method_title, prepared
 
@@ -26,7 +26,7 @@ def posterior(fit: Estimate[Any], *, level: float = 0.95, ax: Axes | None = None
     if not isinstance(found, Posterior) or np.ndim(fit.beta):
         raise InputError("posterior plots one fit of a Bayesian method, such as mrjax.horseshoe.")
     if fit.status != Status.OK:
-        raise InputError(f"There is no posterior to plot: {Status(int(fit.status)).words}.")
+        raise InputError(f"There is no posterior to plot: {in_words(fit.status)}.")
     low, high = map(float, fit.ci(level))
     left, right = map(float, fit.ci(max(_SHOWN, (1 + level) / 2)))
     knots, first = np.unique(np.asarray(found.effects, float), return_index=True)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from mrjax.core.checks import InputError
-from mrjax.core.estimate import Status
+from mrjax.core.estimate import Status, in_words
 from mrjax.core.options import checked
 from mrjax.estimators.cause.result import Cause
 from mrjax.report.drawing import (
@@ -108,4 +108,4 @@ def _require_fit(fit: Cause) -> None:
     if not isinstance(fit, Cause) or np.ndim(fit.beta):
         raise InputError("This plot takes the result of mrjax.cause for one data set.")
     if fit.status != Status.OK:
-        raise InputError(f"The fit failed: {Status(int(fit.status)).words}.")
+        raise InputError(f"The fit failed: {in_words(fit.status)}.")

@@ -15,7 +15,7 @@ from mrjax.analysis.fit import in_standard_size
 from mrjax.analysis.raps_checks import raps_residuals
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData, standard_size
-from mrjax.core.estimate import Status
+from mrjax.core.estimate import Status, in_words
 from mrjax.core.tails import Z_95
 from mrjax.estimators.cml import MAX_PATH_WORK, cml_path, log_sample_size
 from mrjax.report.bayesian_plots import posterior, prior_curve
@@ -239,7 +239,7 @@ def bic_path(data: Data, *, n: float | None = None, ax: Axes | None = None) -> A
         raise InputError(f"{last + 2:,} SNPs are too many for cML's whole path.")
     path = cml_path(summary, max_invalid=min(standard_size(bound + 10), MAX_PATH_WORK // rows))
     if path.status != Status.OK:
-        raise InputError(f"cML has no path here: {Status(int(path.status)).words}.")
+        raise InputError(f"cML has no path here: {in_words(path.status)}.")
     deviance = np.asarray(path.deviance)
     bic = (deviance + price * np.arange(len(deviance)))[np.isfinite(deviance)]
     best = int(bic.argmin())

@@ -8,7 +8,7 @@ import numpy as np
 
 from mrjax.core.checks import InputError
 from mrjax.core.data import SummaryData
-from mrjax.core.estimate import Status
+from mrjax.core.estimate import Status, in_words
 from mrjax.core.tails import Z_95
 from mrjax.estimators.radial import RadialWeights, radial_egger, radial_ivw
 from mrjax.report.drawing import (
@@ -47,7 +47,7 @@ def radial(
     summary = SummaryData(snps.bx, snps.sx, snps.by, snps.sy)
     fit = radial_ivw(summary, weights=weights, level=level)
     if fit.status != Status.OK:
-        raise InputError(f"There is no radial fit to plot: {Status(int(fit.status)).words}.")
+        raise InputError(f"There is no radial fit to plot: {in_words(fit.status)}.")
     has_ratio, (names, ratios, _) = snps.bx > 0, snps.ratios()
     x = np.sqrt(np.asarray(fit.details.weights)[has_ratio])
     y, q = ratios * x, np.asarray(fit.details.snps.q)[has_ratio]

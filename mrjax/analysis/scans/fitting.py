@@ -12,13 +12,12 @@ import numpy as np
 from jax import Array
 
 from mrjax.analysis.examples import example
-from mrjax.analysis.executors import even_share
 from mrjax.analysis.fit import concluded, fit
 from mrjax.analysis.registry import METHODS, Estimator
 from mrjax.analysis.scans.matrices import Crossed
 from mrjax.analysis.scans.pairs import Arrays, Chunk, Pairs, Places, Sizes
 from mrjax.analysis.scans.results import Rows, as_status
-from mrjax.core.batching import divide_up, on_cpu
+from mrjax.core.batching import divide_up, even_share, on_cpu
 from mrjax.core.checks import EFFECTS, SAMPLE_SIZES
 from mrjax.core.contract import conclude
 from mrjax.core.data import SummaryData, pad
